@@ -1,0 +1,162 @@
+//! The job's state as Postgres has it, so it reads the same whether the job is up or down.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use talent_sync_clients::kafka::ProblemKind;
+use talent_sync_clients::postgres::{Lock, Session};
+use talent_sync_model::labels::{Label, WaitState};
+use talent_sync_model::letter::Code;
+use talent_sync_sources::stored;
+use talent_sync_sources::survey::Survey;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub running: bool,
+    pub paused: bool,
+    pub epoch: i64,
+    pub committed_at: Option<DateTime<Utc>>,
+    pub newest_event_at: Option<DateTime<Utc>>,
+    /// Now, less the newest `last_synced_at`.
+    pub lag_seconds: Option<f64>,
+    pub partitions: Vec<Partition>,
+    /// `None` without a word from Kafka.
+    pub unread_records: Option<i64>,
+    pub problems: Vec<Problem>,
+    pub waiting_entities: i64,
+    pub waits: BTreeMap<&'static str, i64>,
+    pub open_dead_letters: BTreeMap<&'static str, i64>,
+    pub outbox_messages: i64,
+    pub outbox_age_seconds: f64,
+    pub parked_messages: i64,
+    pub inbox_entries: i64,
+    pub unlogged_pin_changes: i64,
+    pub blockers: Vec<Blocker>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Partition {
+    pub topic: String,
+    pub partition: i32,
+    pub next_offset: Option<i64>,
+    pub unread: Option<i64>,
+}
+
+#[derive(Serialize)]
+pub struct Problem {
+    pub topic: String,
+    pub kind: String,
+    pub detail: String,
+}
+
+/// A transaction that holds a lock that the commit is waiting for.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Blocker {
+    pub pid: i32,
+    pub user: Option<String>,
+    pub application: Option<String>,
+    pub blocking_seconds: f64,
+}
+
+impl Status {
+    pub async fn read(session: &Session, survey: Option<&Survey>) -> Result<Self> {
+        let totals = format!(
+            "SELECT EXISTS ({}) AS running, epoch, committed_at, newest_event_at,
+                    extract(epoch FROM now() - newest_event_at)::float8 AS lag,
+                    (SELECT count(*) FROM sync.backlogs) AS waiting,
+                    (SELECT coalesce(sum(records), 0) FROM sync.outbox) AS outbox,
+                    (SELECT coalesce(extract(epoch FROM now() - min(queued_at)), 0)::float8 FROM sync.outbox) AS outbox_age,
+                    (SELECT count(*) FROM sync.parked_messages) AS parked,
+                    (SELECT coalesce(sum(records), 0) FROM sync.inbox) AS inbox,
+                    (SELECT count(*) FROM sync.pin_changes) AS pin_changes
+             FROM sync.writer",
+            Lock::Writer.holders()
+        );
+        let totals = session.query_one(&totals, &[]).await?;
+        let partitions = partitions(session, survey).await?;
+        let letters = "SELECT code, count(*) FROM sync.dead_letters WHERE state = 'Open' GROUP BY 1";
+        Ok(Self {
+            running: totals.get("running"),
+            paused: stored::is_paused(session).await?,
+            epoch: totals.get("epoch"),
+            committed_at: totals.get("committed_at"),
+            newest_event_at: totals.get("newest_event_at"),
+            lag_seconds: totals.get("lag"),
+            unread_records: survey.map(|_| partitions.iter().filter_map(|partition| partition.unread).sum()),
+            partitions,
+            problems: problems(session, survey).await?,
+            waiting_entities: totals.get("waiting"),
+            waits: counts::<WaitState>(session, "SELECT state, count(*) FROM sync.waits GROUP BY 1").await?,
+            open_dead_letters: counts::<Code>(session, letters).await?,
+            outbox_messages: totals.get("outbox"),
+            outbox_age_seconds: totals.get("outbox_age"),
+            parked_messages: totals.get("parked"),
+            inbox_entries: totals.get("inbox"),
+            unlogged_pin_changes: totals.get("pin_changes"),
+            blockers: blockers(session).await?,
+        })
+    }
+}
+
+/// A count for every label, zeros included.
+async fn counts<L: Label>(session: &Session, select: &str) -> Result<BTreeMap<&'static str, i64>> {
+    let rows = session.query(select, &[]).await?;
+    let count = |name: &str| rows.iter().find(|row| row.get::<_, &str>(0) == name).map_or(0, |row| row.get(1));
+    Ok(L::ALL.iter().map(|label| (label.as_str(), count(label.as_str()))).collect())
+}
+
+async fn partitions(session: &Session, survey: Option<&Survey>) -> Result<Vec<Partition>> {
+    let checkpoints = stored::checkpoints(session).await?;
+    let mut unread: BTreeMap<_, _> = checkpoints.keys().map(|key| (key.clone(), None)).collect();
+    for topic in survey.iter().flat_map(|survey| survey.topics.values()) {
+        unread.extend(
+            topic.unread(&checkpoints).map(|(partition, count)| ((topic.name.clone(), partition), Some(count))),
+        );
+    }
+    let partition = |(key, unread)| {
+        let next_offset = checkpoints.get(&key).copied();
+        let (topic, partition) = key;
+        Partition { topic, partition, next_offset, unread }
+    };
+    Ok(unread.into_iter().map(partition).collect())
+}
+
+/// What the job last noted, except that a survey knows better which topics are there.
+async fn problems(session: &Session, survey: Option<&Survey>) -> Result<Vec<Problem>> {
+    let rows = session.query("SELECT topic, kind, detail FROM sync.topic_problems ORDER BY topic", &[]).await?;
+    let mut problems: Vec<_> =
+        rows.iter().map(|row| Problem { topic: row.get(0), kind: row.get(1), detail: row.get(2) }).collect();
+    if let Some(survey) = survey {
+        let surveyed = [ProblemKind::Missing.as_str(), ProblemKind::Unavailable.as_str()];
+        problems.retain(|problem| !surveyed.contains(&problem.kind.as_str()));
+        let found = survey.problems().map(|found| Problem {
+            topic: found.topic,
+            kind: found.kind.as_str().into(),
+            detail: found.detail,
+        });
+        problems.extend(found);
+    }
+    Ok(problems)
+}
+
+async fn blockers(session: &Session) -> Result<Vec<Blocker>> {
+    let select = format!(
+        "SELECT blocker.pid, blocker.usename::text, nullif(blocker.application_name, ''),
+                coalesce(extract(epoch FROM clock_timestamp() - waiting.waitstart), 0)::float8
+         FROM pg_locks waiting, pg_stat_activity blocker
+         WHERE waiting.pid IN ({}) AND NOT waiting.granted AND blocker.pid = ANY(pg_blocking_pids(waiting.pid))",
+        Lock::Writer.holders()
+    );
+    let blocker = |row: tokio_postgres::Row| Blocker {
+        pid: row.get(0),
+        user: row.get(1),
+        application: row.get(2),
+        blocking_seconds: row.get(3),
+    };
+    Ok(session.query(&select, &[]).await?.into_iter().map(blocker).collect())
+}

@@ -1,0 +1,4 @@
+//! Connections to Postgres and Kafka, with errors that name the service and the setting to change.
+
+pub mod kafka;
+pub mod postgres;

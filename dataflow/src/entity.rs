@@ -1,0 +1,301 @@
+//! One entity's state, and what a step does to it.
+//!
+//! The row shows the highest accepted snapshot whose parents all have rows. A higher one waits,
+//! and the row keeps its fields meanwhile. An object's status and price do not wait: they follow
+//! every accepted snapshot, and until the object has a row its events are kept.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use talent_sync_model::change::{Backlog, Change, Waiting, Write};
+use talent_sync_model::entities::Body;
+use talent_sync_model::event::{Cause, Snapshot};
+use talent_sync_model::id::{CommandId, Id, Version};
+use talent_sync_model::input::{Action, Input, Position};
+use talent_sync_model::kind::{EntityRef, Kind};
+use talent_sync_model::labels::Source;
+use talent_sync_model::letter::{Code, LetterAction, LetterChange, NewLetter};
+use talent_sync_model::row::{Lineage, Placement, Row};
+use talent_sync_model::trade::{Trade, TradeEvent};
+
+use crate::parents::Present;
+
+#[derive(Clone, Default)]
+pub struct Entity {
+    row: Option<Row>,
+    /// Boxed, because nearly every entity has none.
+    trouble: Option<Box<Trouble>>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct Trouble {
+    backlog: Option<Arc<Backlog>>,
+    /// While there is a backlog: the parents with rows that it or the row names.
+    present: SmallVec<[Present; 2]>,
+    is_claimed_by_pin: bool,
+    /// The highest version among this entity's undecodable events that nothing has superseded.
+    rejected: Option<Version>,
+}
+
+impl Entity {
+    /// Whether this is an object with a row, which PIN can write at any time.
+    pub fn is_open_to_pin(&self) -> bool {
+        self.row.as_ref().is_some_and(|row| row.trade.is_some())
+    }
+
+    pub fn into_row(self) -> Option<Row> {
+        self.row
+    }
+
+    pub fn advance<'a>(
+        &mut self,
+        name: EntityRef,
+        parents: &[(Id, Present)],
+        inputs: impl IntoIterator<Item = &'a Input>,
+    ) -> Change {
+        let mut fold = Fold::begin(name, std::mem::take(self));
+        for (_, present) in parents {
+            fold.learn(present);
+        }
+        fold.release_waiting();
+        for input in inputs {
+            fold.apply(input);
+        }
+        let change;
+        (*self, change) = fold.finish();
+        change
+    }
+}
+
+/// An entity in the middle of a step.
+struct Fold {
+    name: EntityRef,
+    old: Option<Row>,
+    trouble: Trouble,
+    shown: Option<Arc<Snapshot>>,
+    waiting: Vec<Waiting>,
+    trade: Option<Trade>,
+    events: Vec<TradeEvent>,
+    letters: Vec<LetterChange>,
+    position: Option<Position>,
+    /// The latest of the entity's own inputs that changed what its row shows.
+    cause: Option<Cause>,
+    /// What Talent's side decided depends on PIN's columns, so the commit must lock the row.
+    decided_trade: bool,
+    republish: bool,
+}
+
+impl Fold {
+    fn begin(name: EntityRef, Entity { row, trouble }: Entity) -> Self {
+        let mut trouble = trouble.map(|trouble| *trouble).unwrap_or_default();
+        if let (Some(row), None) = (&row, &trouble.backlog) {
+            // A row's parents are present, and what it took from its owner is in its own placement.
+            trouble.present =
+                row.snapshot.body.parents().iter().map(|parent| (parent, row.placement.clone())).collect();
+        }
+        let Backlog { waiting, trade, kept_events } = trouble.backlog.as_deref().cloned().unwrap_or_default();
+        Self {
+            name,
+            shown: row.as_ref().map(|row| row.snapshot.clone()),
+            trade: row.as_ref().map_or(trade, |row| row.trade),
+            old: row,
+            trouble,
+            waiting,
+            events: kept_events,
+            letters: Vec::new(),
+            position: None,
+            cause: None,
+            decided_trade: false,
+            republish: false,
+        }
+    }
+
+    fn learn(&mut self, news: &Present) {
+        self.trouble.present.retain(|(parent, _)| *parent != news.0);
+        self.trouble.present.push(news.clone());
+    }
+
+    fn apply(&mut self, input: &Input) {
+        self.position = Some(input.position);
+        match &input.action {
+            Action::Snapshot(snapshot) => {
+                self.show_or_wait(snapshot, input.command);
+                self.follow_talent(snapshot);
+            }
+            Action::Pin(change) => self.decide(Source::Crm, &change.cause, |trade| trade.after_pin(change)),
+            Action::AcceptStatus(cause) => {
+                self.decided_trade = true;
+                self.decide(Source::TalentSync, cause, Trade::after_accepting_refused);
+            }
+            Action::Republish(cause) => (self.republish, self.cause) = (true, Some(Cause::clone(cause))),
+            Action::Rejected(version) => self.trouble.rejected = self.trouble.rejected.max(Some(*version)),
+            Action::Claim(is_held) => {
+                self.trouble.is_claimed_by_pin = *is_held;
+                self.release_waiting();
+            }
+            Action::StoredSnapshot(snapshot) => {
+                self.show_or_wait(snapshot, None);
+                if let Body::PropertyObject(object) = &snapshot.body {
+                    self.trade.get_or_insert(Trade::first(object));
+                }
+            }
+            Action::StoredTrade(trade) => self.trade = Some(*trade),
+            Action::StoredBacklog(backlog) => {
+                self.waiting.clone_from(&backlog.waiting);
+                self.events.clone_from(&backlog.kept_events);
+                self.trade = backlog.trade.or(self.trade);
+            }
+            Action::Expire => unreachable!("deadlines go to the waits"),
+        }
+    }
+
+    fn is_barred_by_claim(&self) -> bool {
+        self.trouble.is_claimed_by_pin && self.shown.is_none()
+    }
+
+    fn placement_of(&self, parent: EntityRef) -> Option<&Arc<Placement>> {
+        self.trouble.present.iter().find(|(present, _)| *present == parent).map(|(_, placement)| placement)
+    }
+
+    fn can_show(&self, snapshot: &Snapshot) -> bool {
+        !self.is_barred_by_claim() && snapshot.body.parents().iter().all(|parent| self.placement_of(parent).is_some())
+    }
+
+    fn show_or_wait(&mut self, snapshot: &Arc<Snapshot>, command: Option<CommandId>) {
+        if self.can_show(snapshot) {
+            self.waiting.clear();
+            return self.show(snapshot.clone());
+        }
+        // An older snapshot with the same parents could never show before this one.
+        let parents = snapshot.body.parents();
+        let overtaken = self.waiting.iter().rposition(|waiting| waiting.snapshot.body.parents() == parents);
+        let overtaken = overtaken.map(|index| self.waiting.remove(index)).filter(|older| older.command == command);
+        let events = 1 + overtaken.map_or(0, |older| older.events);
+        self.waiting.push(Waiting { snapshot: snapshot.clone(), command, events });
+        if self.is_barred_by_claim() {
+            self.open(NewLetter::talent_duplicate(snapshot));
+        }
+    }
+
+    fn release_waiting(&mut self) {
+        if let Some(highest) = self.waiting.iter().rposition(|waiting| self.can_show(&waiting.snapshot)) {
+            let snapshot = self.waiting[highest].snapshot.clone();
+            self.waiting.drain(..=highest);
+            self.show(snapshot);
+            if self.name.kind == Kind::Developer {
+                self.resolve(Code::TalentDuplicate);
+            }
+        }
+    }
+
+    fn show(&mut self, snapshot: Arc<Snapshot>) {
+        if let Some(rejected) = self.trouble.rejected {
+            self.note(LetterAction::Supersede { entity: self.name, version: snapshot.version });
+            self.trouble.rejected = (rejected > snapshot.version).then_some(rejected);
+        }
+        self.cause = None;
+        self.shown = Some(snapshot);
+    }
+
+    fn follow_talent(&mut self, snapshot: &Snapshot) {
+        let Body::PropertyObject(object) = &snapshot.body else { return };
+        self.trade.get_or_insert(Trade::first(object));
+        self.decided_trade = true;
+        self.decide(Source::TalentSync, &snapshot.cause, |trade| trade.after_snapshot(object));
+        if let Some(letter) = self.trade.and_then(|trade| NewLetter::trade_conflict(snapshot, trade)) {
+            self.open(letter);
+        }
+    }
+
+    fn decide(&mut self, actor: Source, cause: &Cause, decision: impl FnOnce(Trade) -> Trade) {
+        let Some(old) = self.trade else { return };
+        let new = decision(old);
+        if new == old {
+            return;
+        }
+        self.trade = Some(new);
+        self.cause = Some(cause.clone());
+        self.events.extend(old.events_to(new, actor, cause));
+        if old.has_hold_conflict() && !new.has_hold_conflict() {
+            self.resolve(Code::HoldConflict);
+        }
+        if old.refused_status.is_some() && new.refused_status.is_none() {
+            self.resolve(Code::InvalidStatusTransition);
+        }
+    }
+
+    fn open(&mut self, letter: NewLetter) {
+        self.note(LetterAction::Open(Box::new(NewLetter { lineage: self.lineage(), ..letter })));
+    }
+
+    fn resolve(&mut self, code: Code) {
+        self.note(LetterAction::Resolve { entity: self.name, code });
+    }
+
+    fn note(&mut self, action: LetterAction) {
+        self.letters.push(LetterChange { position: self.position, action });
+    }
+
+    fn owner(&self) -> Option<&Arc<Placement>> {
+        self.placement_of(self.shown.as_ref()?.body.parents().owner?)
+    }
+
+    fn lineage(&self) -> Option<Lineage> {
+        Some(self.owner().map(|owner| owner.lineage).unwrap_or_default().descend(self.shown.as_ref()?))
+    }
+
+    /// The event behind this step's change of the row: the entity's own, or else its owner's.
+    fn cause_of(&self, shown: &Snapshot) -> Cause {
+        let kept_its_snapshot = self.old.as_ref().is_some_and(|old| old.snapshot.version == shown.version);
+        let inherited = self.owner().filter(|_| kept_its_snapshot).map(|owner| &owner.cause);
+        self.cause.as_ref().or(inherited).unwrap_or(&shown.cause).clone()
+    }
+
+    fn row(&self) -> Option<Row> {
+        let (snapshot, lineage) = (self.shown.clone()?, self.lineage()?);
+        // Nothing inherits from an object, so the objects of a building share its placement.
+        let shared = self.owner().filter(|_| !self.name.kind.has_children());
+        let unchanged = self.old.as_ref().map(|old| &old.placement).filter(|old| old.lineage == lineage);
+        let placement = match shared.or(unchanged) {
+            Some(placement) => placement.clone(),
+            None => Arc::new(Placement { lineage, cause: self.cause_of(&snapshot) }),
+        };
+        Some(Row { snapshot, placement, trade: self.trade })
+    }
+
+    fn finish(mut self) -> (Entity, Change) {
+        let new = self.row();
+        let (write, is_upserted) = match (&self.old, &new) {
+            (None, Some(_)) => (Some(Write::Insert), true),
+            (Some(old), Some(new)) => (
+                (self.decided_trade || !old.has_fields_of(new)).then_some(Write::Update),
+                self.republish || !old.looks_like(new),
+            ),
+            (_, None) => (None, false),
+        };
+        let upserted = new.as_ref().filter(|_| is_upserted).map(|row| self.cause_of(&row.snapshot));
+
+        let kept_events = if new.is_none() { std::mem::take(&mut self.events) } else { Vec::new() };
+        let backlog = Backlog { waiting: self.waiting, trade: self.trade.filter(|_| new.is_none()), kept_events };
+        let named = || backlog.waiting.iter().map(|waiting| &waiting.snapshot).chain(&self.shown);
+        self.trouble.present.retain(|(parent, _)| {
+            !backlog.waiting.is_empty() && named().any(|snapshot| snapshot.body.parents().contains(*parent))
+        });
+        let new_backlog = (!backlog.waiting.is_empty()).then(|| Arc::new(backlog));
+        let old_backlog = std::mem::replace(&mut self.trouble.backlog, new_backlog.clone());
+
+        let trouble = (self.trouble != Trouble::default()).then(|| Box::new(self.trouble));
+        let change = Change {
+            entity: self.name,
+            old: self.old,
+            new: new.clone(),
+            write,
+            upserted,
+            events: self.events,
+            letters: self.letters,
+            backlog: (old_backlog != new_backlog).then_some([old_backlog, new_backlog]),
+            is_redone: false,
+        };
+        (Entity { row: new, trouble }, change)
+    }
+}

@@ -1,0 +1,103 @@
+//! What leaves the dataflow.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Cause, Snapshot};
+use crate::id::CommandId;
+use crate::kind::EntityRef;
+use crate::labels::WaitState;
+use crate::letter::LetterChange;
+use crate::row::Row;
+use crate::trade::{Trade, TradeEvent};
+
+/// What one step of the dataflow did to one entity.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub entity: EntityRef,
+    /// The row before and after the step. A retraction and an insertion are one `UPDATE`.
+    pub old: Option<Row>,
+    pub new: Option<Row>,
+    pub write: Option<Write>,
+    /// The cause of the `-upserted` event, if one goes out.
+    pub upserted: Option<Cause>,
+    pub events: Vec<TradeEvent>,
+    pub letters: Vec<LetterChange>,
+    /// The backlog before and after the step, if it changed.
+    pub backlog: Option<[Option<Arc<Backlog>>; 2]>,
+    /// PIN reached the row first, so this takes the place of the same epoch's earlier change.
+    pub is_redone: bool,
+}
+
+impl Change {
+    /// Whether neither the sinks nor the entity's descendants have anything to learn from this.
+    pub fn is_idle(&self) -> bool {
+        let inherited = |row: &Option<Row>| row.as_ref().map(Row::lineage);
+        self.write.is_none()
+            && self.upserted.is_none()
+            && self.events.is_empty()
+            && self.letters.is_empty()
+            && self.backlog.is_none()
+            && inherited(&self.old) == inherited(&self.new)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Write {
+    Insert,
+    Update,
+}
+
+/// The part of an entity's state that no row shows. It is stored as JSON in `sync.backlogs`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Backlog {
+    /// Above the snapshot that shows, the highest for each set of parents, in rising order.
+    pub waiting: Vec<Waiting>,
+    /// The status and price of an object that has no row yet, and its events so far.
+    pub trade: Option<Trade>,
+    pub kept_events: Vec<TradeEvent>,
+}
+
+impl Backlog {
+    pub const FORMAT: i16 = 1;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waiting {
+    pub snapshot: Arc<Snapshot>,
+    /// The command that brought it, and how many of that command's events it stands for.
+    pub command: Option<CommandId>,
+    pub events: i64,
+}
+
+/// A step in the wait for one parent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WaitChange {
+    pub parent: EntityRef,
+    /// `None` when the wait begins.
+    pub old_state: Option<WaitState>,
+    pub state: WaitState,
+    /// For a finished wait, the children that it had last.
+    pub children: i64,
+}
+
+/// What became of some incoming records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Tally {
+    pub applied: i64,
+    pub stale: i64,
+    pub waiting: i64,
+    pub dead: i64,
+    pub tombstones: i64,
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.applied += other.applied;
+        self.stale += other.stale;
+        self.waiting += other.waiting;
+        self.dead += other.dead;
+        self.tombstones += other.tombstones;
+    }
+}

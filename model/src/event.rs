@@ -1,0 +1,110 @@
+//! Talent's events: bytes in, a snapshot or a named reason out.
+
+use serde::{Deserialize, Serialize};
+
+use crate::entities::Body;
+use crate::field::Fields;
+use crate::id::{Id, Version};
+use crate::json::{BYTE_ORDER_MARK, Misfit, Object};
+use crate::kind::Kind;
+use crate::text::Text;
+use crate::time::Timestamp;
+
+pub const MAX_VALUE_BYTES: usize = 1 << 20;
+const CONTRACT_VERSION: i64 = 1;
+
+/// What an outgoing event says about the change behind it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Cause {
+    pub occurred_at: Timestamp,
+    pub correlation_id: Option<Text>,
+}
+
+/// The whole state of one entity at one version.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub id: Id,
+    pub version: Version,
+    pub event_id: Id,
+    pub cause: Cause,
+    pub body: Body,
+}
+
+/// Something that was mended on the way in.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub enum Warning {
+    UnknownEnum { name: &'static str, value: String, fallback: &'static str },
+    DroppedNul { text: String },
+}
+
+impl Warning {
+    /// Stands for the values beyond those that are counted one by one.
+    pub const OTHER: &str = "(other)";
+}
+
+/// Whose event a value is, as far as it can be read.
+#[derive(Clone, Debug, Default)]
+pub struct Identity {
+    pub event_id: Option<Id>,
+    pub correlation_id: Option<Text>,
+    pub entity_id: Option<Id>,
+    pub version: Option<Version>,
+}
+
+/// Decodes one Kafka value. `warnings` gains nothing from an event that does not fit.
+pub fn decode(kind: Kind, value: &[u8], warnings: &mut Vec<Warning>) -> Result<Snapshot, Misfit> {
+    let earlier_warnings = warnings.len();
+    read_snapshot(kind, value, warnings).inspect_err(|_| warnings.truncate(earlier_warnings))
+}
+
+fn read_snapshot(kind: Kind, value: &[u8], warnings: &mut Vec<Warning>) -> Result<Snapshot, Misfit> {
+    if value.len() > MAX_VALUE_BYTES {
+        return Err(Misfit::new(format!("{} bytes, over the limit of 1 MiB", value.len())));
+    }
+    let (mut envelope, mut payload) = (Object::default(), Object::default());
+    envelope.read(text_of(value)?, Some(&mut payload))?;
+
+    let mut fields = Fields::new(&envelope, warnings);
+    if let Some(found) = fields.get::<Option<i64>>("contractVersion")?.filter(|found| *found != CONTRACT_VERSION) {
+        return Err(Misfit::expected(&CONTRACT_VERSION.to_string(), &found.to_string()).within("contractVersion"));
+    }
+    let event_id = fields.get("eventId")?;
+    let cause = Cause { occurred_at: fields.get("occurredAt")?, correlation_id: fields.get("correlationId")? };
+    if envelope.value("payload")?.is_none() {
+        return Err(Misfit::new("required, but absent").within("payload"));
+    }
+
+    let mut fields = Fields::new(&payload, warnings);
+    let read_payload = || {
+        let (id, version) = (fields.get("id")?, fields.get("version")?);
+        Ok(Snapshot { id, version, event_id, cause, body: Body::decode(kind, &mut fields)? })
+    };
+    read_payload().map_err(|misfit: Misfit| misfit.within("payload"))
+}
+
+/// Reads what it can of any value, valid or not.
+pub fn identify(value: &[u8]) -> Identity {
+    let text = String::from_utf8_lossy(value);
+    let (mut envelope, mut payload) = (Object::default(), Object::default());
+    // Whatever precedes a syntax error is still worth having.
+    let _ = envelope.read(&text[text.find('{').unwrap_or(0)..], Some(&mut payload));
+    let warnings = &mut Vec::new();
+    Identity {
+        event_id: Fields::new(&envelope, warnings).get("eventId").ok(),
+        correlation_id: Fields::new(&envelope, warnings).get("correlationId").ok(),
+        entity_id: Fields::new(&payload, warnings).get("id").ok(),
+        version: Fields::new(&payload, warnings).get("version").ok(),
+    }
+}
+
+/// A value as text, without its byte-order mark.
+pub fn text_of(value: &[u8]) -> Result<&str, Misfit> {
+    match value {
+        [] => Err(Misfit::new("empty; expected a JSON object, or null for a tombstone")),
+        [0, _, _, _, _, ..] => Err(Misfit::new(
+            "starts with a zero byte, as a schema registry's five-byte header does; expected plain JSON",
+        )),
+        _ => str::from_utf8(value.strip_prefix(BYTE_ORDER_MARK).unwrap_or(value))
+            .map_err(|error| Misfit::new(format!("not UTF-8: {error}"))),
+    }
+}

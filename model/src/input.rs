@@ -1,0 +1,55 @@
+//! What enters the dataflow.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::change::Backlog;
+use crate::event::{Cause, Snapshot};
+use crate::id::{CommandId, Version};
+use crate::kind::EntityRef;
+use crate::trade::{PinChange, Trade};
+
+/// An entry's place in its epoch's log. It orders one id's inputs, whichever worker decoded them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    pub chunk: u32,
+    pub entry: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Input {
+    pub entity: EntityRef,
+    pub position: Position,
+    pub command: Option<CommandId>,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Action {
+    Snapshot(Arc<Snapshot>),
+    /// An event of this entity became a dead letter, which that version or a later one closes.
+    Rejected(Version),
+    Pin(Arc<PinChange>),
+    /// Whether one of PIN's own developers holds this id.
+    Claim(bool),
+    Expire,
+    AcceptStatus(Arc<Cause>),
+    Republish(Arc<Cause>),
+
+    /// At a restart: a snapshot that shows or waits, whose status and price have been applied.
+    StoredSnapshot(Arc<Snapshot>),
+    /// At a restart: a status and price that differ from those of the stored snapshot.
+    StoredTrade(Trade),
+    /// At a restart, after its snapshots: what no row shows.
+    StoredBacklog(Arc<Backlog>),
+}
+
+impl Action {
+    pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
+        match self {
+            Self::Snapshot(snapshot) | Self::StoredSnapshot(snapshot) => Some(snapshot),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! What the append-only log holds: everything that can change a row, in the order that it counts.
+//!
+//! One exception to that order: within a commit, PIN's changes count first. The job reads them
+//! with the commit's rows locked, so they reached those rows before the commit did.
+//!
+//! These types are the stored format. Append variants; change nothing else without a new
+//! [`crate::chunk::FORMAT`].
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::Bytes;
+
+use crate::id::Id;
+use crate::kind::{EntityRef, Kind};
+use crate::trade::PinChange;
+
+/// The next offset to read, by topic (with its prefix) and partition.
+pub type Checkpoints = BTreeMap<(String, i32), i64>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Entry<'a> {
+    /// An event from Talent, byte for byte. No value is a tombstone.
+    Record {
+        kind: Kind,
+        #[serde(borrow)]
+        origin: Origin<'a>,
+        #[serde(borrow)]
+        value: Option<&'a Bytes>,
+    },
+    /// A line of an imported file that is not an event of any topic.
+    BadLine {
+        line: u64,
+        cause: &'a str,
+        #[serde(borrow)]
+        raw: &'a Bytes,
+    },
+    Pin(PinChange),
+    /// One of PIN's own developers has taken this Talent id, or has let it go.
+    Claim {
+        developer_id: Id,
+        is_held: bool,
+    },
+    /// The wait for this parent is past its deadline.
+    Expire(EntityRef),
+    Decision(Decision),
+}
+
+impl Entry<'_> {
+    /// Where a record came from, and its bytes.
+    pub fn raw(&self) -> Option<(String, &[u8])> {
+        match self {
+            Self::Record { origin, value, .. } => Some((origin.to_string(), (*value)?)),
+            Self::BadLine { line, raw, .. } => Some((Origin::File { line: *line }.to_string(), raw)),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Origin<'a> {
+    Kafka {
+        partition: i32,
+        offset: i64,
+        timestamp_ms: Option<i64>,
+        #[serde(borrow)]
+        key: Option<&'a Bytes>,
+        #[serde(borrow)]
+        headers: Vec<(&'a str, Option<&'a Bytes>)>,
+    },
+    File {
+        line: u64,
+    },
+    Replay {
+        letter_id: i64,
+    },
+}
+
+impl fmt::Display for Origin<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Kafka { partition, offset, .. } => write!(f, "partition {partition}, offset {offset}"),
+            Self::File { line } => write!(f, "line {line} of an import"),
+            Self::Replay { letter_id } => write!(f, "a replay of dead letter {letter_id}"),
+        }
+    }
+}
+
+/// What an operator can decide.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Decision {
+    Pause,
+    Resume,
+    Dismiss {
+        letter_id: i64,
+    },
+    /// Undo a final sale, by accepting the status that Talent reported after it.
+    AcceptStatus {
+        object_id: Id,
+    },
+    Republish(EntityRef),
+}

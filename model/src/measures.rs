@@ -1,0 +1,96 @@
+//! The measures of a group of objects.
+
+use serde::{Deserialize, Serialize};
+
+use crate::amount::{Amount, Price, Ratio};
+use crate::column::{ColumnVisitor, Use};
+use crate::entities::Body;
+use crate::labels::Status;
+use crate::row::Row;
+
+/// All that the measures need to know of one object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Stock {
+    pub status: Status,
+    /// Price and area are kept for Free objects only, as no measure reads any other's.
+    pub price: Option<Price>,
+    pub area: Option<Amount>,
+}
+
+impl Stock {
+    pub fn of(row: &Row) -> Option<Self> {
+        let (Body::PropertyObject(object), Some(trade)) = (&row.snapshot.body, row.trade) else { return None };
+        let is_free = trade.status() == Status::Free;
+        Some(Self {
+            status: trade.status(),
+            price: trade.price().filter(|_| is_free),
+            area: object.total_area.filter(|_| is_free),
+        })
+    }
+}
+
+/// The measures that add up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Totals {
+    /// Objects, indexed by [`Status`].
+    pub objects: [i64; 5],
+    /// Both sums are over the objects that have a price and an area above 0.
+    pub price_sum: i128,
+    pub area_sum: i128,
+}
+
+impl Totals {
+    pub fn of(stock: Stock) -> Self {
+        let mut totals = Self::default();
+        totals.objects[stock.status as usize] = 1;
+        if let (Some(price), Some(area)) = (stock.price, stock.area.filter(|area| area.0 > 0)) {
+            (totals.price_sum, totals.area_sum) = (price.amount().0.into(), area.0.into());
+        }
+        totals
+    }
+
+    pub fn add(&mut self, other: &Self, times: i64) {
+        for (objects, more) in self.objects.iter_mut().zip(other.objects) {
+            *objects += more * times;
+        }
+        self.price_sum += other.price_sum * i128::from(times);
+        self.area_sum += other.area_sum * i128::from(times);
+    }
+}
+
+/// The lowest and the highest of some amounts.
+pub type Range = (Amount, Amount);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Measures {
+    /// Objects, indexed by [`Status`].
+    pub objects: [i64; 5],
+    pub price: Option<Range>,
+    pub area: Option<Range>,
+    pub avg_price_per_m2: Option<Amount>,
+}
+
+impl Measures {
+    pub fn new(totals: &Totals, price: Option<Range>, area: Option<Range>) -> Self {
+        let avg_price_per_m2 = Amount::quotient(totals.price_sum, totals.area_sum);
+        Self { objects: totals.objects, price, area, avg_price_per_m2 }
+    }
+
+    pub fn visit(&self, visitor: &mut impl ColumnVisitor) {
+        let total: i64 = self.objects.iter().sum();
+        let count = |status: Status| self.objects[status as usize];
+        visitor.visit("objects_total", Use::Both, &total);
+        visitor.visit("objects_free", Use::Both, &count(Status::Free));
+        visitor.visit("objects_reserved", Use::Both, &count(Status::Reserved));
+        visitor.visit("objects_booked", Use::Both, &count(Status::Booked));
+        visitor.visit("objects_sold", Use::Both, &count(Status::Sold));
+        visitor.visit("objects_hidden", Use::Both, &count(Status::Hidden));
+        visitor.visit("min_price", Use::Both, &self.price.map(|range| range.0));
+        visitor.visit("max_price", Use::Both, &self.price.map(|range| range.1));
+        visitor.visit("min_area", Use::Both, &self.area.map(|range| range.0));
+        visitor.visit("max_area", Use::Both, &self.area.map(|range| range.1));
+        visitor.visit("avg_price_per_m2", Use::Both, &self.avg_price_per_m2);
+        let sell_through = Ratio::quotient(count(Status::Sold).into(), (total - count(Status::Hidden)).into());
+        visitor.visit("sell_through", Use::Both, &sell_through);
+    }
+}

@@ -1,0 +1,115 @@
+//! A replica row: the snapshot that shows, what it inherits, and an object's status and price.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::column::{ColumnVisitor, Use};
+use crate::entities::Body;
+use crate::event::{Cause, Snapshot};
+use crate::id::{Id, Version};
+use crate::kind::Kind;
+use crate::trade::Trade;
+
+/// What passes down the hierarchy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Lineage {
+    pub tenant_id: Id,
+    pub project_id: Option<Id>,
+    pub currency_id: Option<i16>,
+}
+
+impl Lineage {
+    /// The lineage of `snapshot` under an owner that has the lineage `self`.
+    pub fn descend(self, snapshot: &Snapshot) -> Self {
+        match &snapshot.body {
+            Body::Developer(developer) => {
+                Self { tenant_id: developer.tenant_id.unwrap_or(snapshot.id), ..Self::default() }
+            }
+            Body::Project(project) => Self { project_id: Some(snapshot.id), currency_id: project.currency_id, ..self },
+            _ => self,
+        }
+    }
+}
+
+/// A lineage and the event that last changed it, which is the cause of its descendants' changes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Placement {
+    pub lineage: Lineage,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub snapshot: Arc<Snapshot>,
+    pub placement: Arc<Placement>,
+    /// Only objects have one.
+    pub trade: Option<Trade>,
+}
+
+impl Row {
+    /// A row to visit for its columns' names and types.
+    pub fn blank(kind: Kind) -> Self {
+        let (id, version, cause) = (Id::default(), Version::default(), Cause::default());
+        Self {
+            snapshot: Arc::new(Snapshot { id, version, event_id: id, cause, body: Body::blank(kind) }),
+            placement: Arc::default(),
+            trade: (kind == Kind::PropertyObject).then(Trade::default),
+        }
+    }
+
+    pub fn lineage(&self) -> Lineage {
+        self.placement.lineage
+    }
+
+    /// Visits every column that the sync writes or publishes, `id` first.
+    pub fn visit(&self, visitor: &mut impl ColumnVisitor) {
+        let Snapshot { id, version, cause, body, .. } = &*self.snapshot;
+        let lineage = self.lineage();
+        visitor.visit("id", Use::Both, id);
+        visitor.visit("external_talent_id", Use::Both, id);
+        visitor.visit("tenant_id", Use::Both, &lineage.tenant_id);
+        visitor.visit("sync_source", Use::Both, &"TalentChessboard");
+        visitor.visit("created_by_user_id", Use::Both, &"system-talent-sync");
+        visitor.visit("replica_version", Use::Both, version);
+        visitor.visit("last_synced_at", Use::Both, &cause.occurred_at);
+        body.visit(visitor);
+        match body.kind() {
+            Kind::Project => {
+                // Reference data fills these in, and this job does not read it.
+                visitor.visit("region_id", Use::Both, &None::<i64>);
+                for name in ["country_name", "region_name", "city_name", "currency_code"] {
+                    visitor.visit(name, Use::Both, &None::<&str>);
+                }
+            }
+            Kind::Layout | Kind::PropertyObject => visitor.visit("project_id", Use::Both, &lineage.project_id),
+            _ => {}
+        }
+        if let Some(trade) = self.trade {
+            visitor.visit("currency_id", Use::Both, &lineage.currency_id);
+            visitor.visit("talent_status", Use::Both, &trade.talent_status);
+            visitor.visit("talent_price", Use::Both, &trade.talent_price);
+            visitor.visit("refused_status", Use::Stored, &trade.refused_status);
+            visitor.visit("uses_local_price", Use::Stored, &trade.uses_local_price);
+            visitor.visit("status", Use::Published, &trade.status());
+            visitor.visit("status_source", Use::Published, &trade.status_source());
+            visitor.visit("price", Use::Published, &trade.price());
+        }
+    }
+
+    /// Whether both rows agree in every column apart from status and price.
+    pub fn has_fields_of(&self, other: &Self) -> bool {
+        let fields = |row: &Self| {
+            let Lineage { tenant_id, project_id, currency_id } = row.lineage();
+            // Currency passes through buildings and layouts, but only objects have its column.
+            (row.snapshot.version, tenant_id, project_id, row.trade.and(currency_id))
+        };
+        fields(self) == fields(other)
+    }
+
+    /// Whether both rows give the same outgoing payload.
+    pub fn looks_like(&self, other: &Self) -> bool {
+        let published = |trade: Trade| (trade.talent_status, trade.talent_price, trade.pin_status, trade.price());
+        self.has_fields_of(other) && self.trade.map(published) == other.trade.map(published)
+    }
+}

@@ -1,0 +1,18 @@
+//! Where the dataflow's changes go: one Postgres transaction an epoch, then PIN's topics.
+//!
+//! ```text
+//! worker:  changes ─ share::Share::encode ─┐
+//! worker:  changes ─ share::Share::encode ─┴─ epoch::Epoch ─ writer::Writer ─ sync.outbox ─ relay
+//! ```
+
+pub mod delivery;
+pub mod epoch;
+mod letters;
+mod locks;
+pub mod messages;
+pub mod migrate;
+pub mod relay;
+pub mod share;
+mod tables;
+mod waits;
+pub mod writer;

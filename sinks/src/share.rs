@@ -1,0 +1,90 @@
+//! One worker's changes, encoded for the commit. Workers do this in parallel, and without I/O.
+
+use std::collections::{BTreeMap, HashMap};
+
+use talent_sync_model::change::{Change, Write};
+use talent_sync_model::event::Cause;
+use talent_sync_model::id::{CommandId, Id};
+use talent_sync_model::kind::{EntityRef, Kind};
+use talent_sync_model::letter::LetterChange;
+use talent_sync_model::time::Timestamp;
+
+use crate::messages::{Messages, Outbox};
+use crate::tables::{Records, Tuples};
+
+#[derive(Default)]
+pub struct Share {
+    pub(crate) tables: BTreeMap<Kind, Writes>,
+    /// Each changed backlog as JSON, or `None` if it is gone.
+    pub(crate) backlogs: Vec<(EntityRef, Option<String>)>,
+    pub(crate) outbox: Outbox,
+    /// The latest change in each project, which its aggregates event names as its cause.
+    pub(crate) project_causes: HashMap<Id, Cause>,
+    pub(crate) newest_event_at: Option<Timestamp>,
+    pub letters: Vec<LetterChange>,
+    /// How many more of each command's events now wait for a parent.
+    pub waiting: HashMap<CommandId, i64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Writes {
+    pub inserts: Tuples,
+    pub inserted_developers: Vec<Id>,
+    pub updates: Records,
+    pub updated_ids: Vec<Id>,
+}
+
+impl Share {
+    pub fn encode<'a>(changes: impl IntoIterator<Item = &'a Change>, base_version: i64) -> Self {
+        let mut share = Self::default();
+        let mut messages = Messages::new(base_version);
+        for change in changes {
+            share.letters.extend_from_slice(&change.letters);
+            share.add_backlog(change);
+            if let Some(row) = &change.new {
+                share.add_row(change);
+                messages.push_row(row, &change.events, change.upserted.as_ref());
+            }
+        }
+        Self { outbox: messages.finish(), ..share }
+    }
+
+    fn add_row(&mut self, change: &Change) {
+        let (EntityRef { kind, id }, Some(row)) = (change.entity, &change.new) else { return };
+        if let Some(write) = change.write {
+            self.newest_event_at = self.newest_event_at.max(Some(row.snapshot.cause.occurred_at));
+            let writes = self.tables.entry(kind).or_default();
+            match write {
+                Write::Insert => {
+                    writes.inserts.push(row);
+                    writes.inserted_developers.extend((kind == Kind::Developer).then_some(id));
+                }
+                Write::Update => {
+                    writes.updates.push(row);
+                    writes.updated_ids.push(id);
+                }
+            }
+        }
+        if let (Kind::Project | Kind::PropertyObject, Some(cause)) = (kind, &change.upserted) {
+            for project_id in change.old.iter().chain([row]).filter_map(|row| row.lineage().project_id) {
+                let latest = self.project_causes.entry(project_id).or_insert_with(|| cause.clone());
+                if *latest < *cause {
+                    latest.clone_from(cause);
+                }
+            }
+        }
+    }
+
+    fn add_backlog(&mut self, change: &Change) {
+        let Some([old, new]) = &change.backlog else { return };
+        for (backlog, sign) in [(old, -1), (new, 1)] {
+            for waiting in backlog.iter().flat_map(|backlog| &backlog.waiting) {
+                if let Some(command) = waiting.command {
+                    *self.waiting.entry(command).or_default() += sign * waiting.events;
+                }
+            }
+        }
+        let json = new.as_ref().map(|backlog| serde_json::to_string(backlog).expect("a backlog has a JSON form"));
+        self.backlogs.push((change.entity, json));
+    }
+}

@@ -1,0 +1,203 @@
+//! Rows in Postgres's binary form, and the set-based statements that write them.
+//!
+//! The dataflow knows which rows are new. Those go in by `COPY`. Changed rows travel as one array
+//! of records, which needs no staging table to fill and empty on each commit.
+
+use std::error::Error;
+use std::pin::pin;
+
+use anyhow::{Result, ensure};
+use bytes::{BufMut, Bytes, BytesMut};
+use futures_util::SinkExt;
+use postgres_types::{IsNull, ToSql, Type};
+use talent_sync_clients::postgres::Session;
+use talent_sync_model::column::{Column, ColumnVisitor, Use, write_binary};
+use talent_sync_model::id::Id;
+use talent_sync_model::kind::Kind;
+use talent_sync_model::measures::Measures;
+use talent_sync_model::row::Row;
+
+/// Anything that has a table's columns, its key first.
+pub trait Columns {
+    fn visit(&self, visitor: &mut impl ColumnVisitor);
+}
+
+impl Columns for Row {
+    fn visit(&self, visitor: &mut impl ColumnVisitor) {
+        Row::visit(self, visitor);
+    }
+}
+
+impl Columns for (Id, Measures) {
+    fn visit(&self, visitor: &mut impl ColumnVisitor) {
+        visitor.visit("project_id", Use::Stored, &self.0);
+        self.1.visit(visitor);
+    }
+}
+
+/// Rows as `COPY ... (FORMAT binary)` reads them.
+#[derive(Default)]
+pub struct Tuples(BytesMut);
+
+impl Tuples {
+    pub fn push(&mut self, row: &impl Columns) {
+        let start = self.0.len();
+        self.0.put_i16(0);
+        let columns = Encoder::encode(row, &mut self.0, false);
+        self.0[start..start + 2].copy_from_slice(&columns.to_be_bytes());
+    }
+}
+
+/// Rows as the elements of an array of a table's staging type.
+#[derive(Debug, Default)]
+pub struct Records {
+    bytes: BytesMut,
+    count: i32,
+}
+
+impl Records {
+    pub fn push(&mut self, row: &impl Columns) {
+        let start = self.bytes.len();
+        self.bytes.put_i64(0);
+        let columns = i32::from(Encoder::encode(row, &mut self.bytes, true));
+        let length = (self.bytes.len() - start - 4) as i32;
+        self.bytes[start..start + 4].copy_from_slice(&length.to_be_bytes());
+        self.bytes[start + 4..start + 8].copy_from_slice(&columns.to_be_bytes());
+        self.count += 1;
+    }
+}
+
+impl ToSql for Records {
+    fn to_sql(&self, ty: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
+        let postgres_types::Kind::Array(element) = ty.kind() else { return Err("expected an array".into()) };
+        let (dimensions, has_nulls, lower_bound) = (1, 0, 1);
+        for word in [dimensions, has_nulls, element.oid() as i32, self.count, lower_bound] {
+            out.put_i32(word);
+        }
+        out.extend_from_slice(&self.bytes);
+        Ok(IsNull::No)
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    postgres_types::to_sql_checked!();
+}
+
+struct Encoder<'a> {
+    out: &'a mut BytesMut,
+    with_types: bool,
+    columns: i16,
+}
+
+impl Encoder<'_> {
+    fn encode(row: &impl Columns, out: &mut BytesMut, with_types: bool) -> i16 {
+        let mut encoder = Encoder { out, with_types, columns: 0 };
+        row.visit(&mut encoder);
+        encoder.columns
+    }
+}
+
+impl ColumnVisitor for Encoder<'_> {
+    fn visit<C: Column>(&mut self, _: &'static str, usage: Use, value: &C) {
+        if usage != Use::Published {
+            if self.with_types {
+                self.out.put_u32(C::TYPE.oid());
+            }
+            write_binary(value, self.out);
+            self.columns += 1;
+        }
+    }
+}
+
+#[derive(Default)]
+struct Layout(Vec<(&'static str, Type)>);
+
+impl ColumnVisitor for Layout {
+    fn visit<C: Column>(&mut self, name: &'static str, usage: Use, _: &C) {
+        self.0.extend((usage != Use::Published).then_some((name, C::TYPE)));
+    }
+}
+
+/// The statements of one table.
+pub struct Table {
+    name: String,
+    copy: String,
+    update: String,
+    upsert: String,
+}
+
+impl Table {
+    pub async fn replica(session: &Session, kind: Kind) -> Result<Self> {
+        Self::new(session, "chessboard", &kind.table(), &Row::blank(kind)).await
+    }
+
+    pub async fn project_aggregates(session: &Session) -> Result<Self> {
+        Self::new(session, "analytics", "project_aggregates", &(Id::default(), Measures::default())).await
+    }
+
+    async fn new(session: &Session, schema: &str, table: &str, sample: &impl Columns) -> Result<Self> {
+        let mut layout = Layout::default();
+        sample.visit(&mut layout);
+        let list = |columns: &[(&str, Type)], spell: &dyn Fn(&str, &Type) -> String| {
+            columns
+                .iter()
+                .map(|(name, sql_type)| spell(&format!("\"{name}\""), sql_type))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let (name, staged, (key, _)) =
+            (format!("{schema}.{table}"), format!("pg_temp.staged_{table}"), layout.0[0].clone());
+        let definitions = list(&layout.0, &|column, sql_type| format!("{column} {}", sql_type.name()));
+        session.run(&format!("CREATE TYPE {staged} AS ({definitions})")).await?;
+
+        let columns = list(&layout.0, &|column, _| column.to_owned());
+        let set_from = |source: &str| list(&layout.0[1..], &|column, _| format!("{column} = {source}.{column}"));
+        let rows = format!("unnest($1::{staged}[])");
+        Ok(Self {
+            copy: format!("COPY {name} ({columns}) FROM STDIN (FORMAT binary)"),
+            update: format!("UPDATE {name} t SET {} FROM {rows} s WHERE t.{key} = s.{key}", set_from("s")),
+            upsert: format!(
+                "INSERT INTO {name} ({columns}) SELECT * FROM {rows} ON CONFLICT ({key}) DO UPDATE SET {}",
+                set_from("excluded")
+            ),
+            name,
+        })
+    }
+
+    pub async fn insert(&self, session: &Session, tuples: Tuples) -> Result<()> {
+        const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+        const TRAILER: &[u8] = &(-1_i16).to_be_bytes();
+        // Postgres starts on one message while the next is on its way.
+        const MESSAGE_BYTES: usize = 256 << 10;
+
+        let mut tuples = tuples.0.freeze();
+        if tuples.is_empty() {
+            return Ok(());
+        }
+        let mut sink = pin!(session.client.copy_in(&session.prepare(&self.copy).await?).await?);
+        sink.feed(Bytes::from_static(HEADER)).await?;
+        while !tuples.is_empty() {
+            sink.feed(tuples.split_to(MESSAGE_BYTES.min(tuples.len()))).await?;
+        }
+        sink.feed(Bytes::from_static(TRAILER)).await?;
+        sink.finish().await?;
+        Ok(())
+    }
+
+    pub async fn update(&self, session: &Session, records: &Records) -> Result<()> {
+        if records.count > 0 {
+            let updated = session.execute(&self.update, &[records]).await?;
+            ensure!(updated == records.count as u64, "{} lacks rows that the job wrote earlier", self.name);
+        }
+        Ok(())
+    }
+
+    pub async fn upsert(&self, session: &Session, records: &Records) -> Result<()> {
+        if records.count > 0 {
+            session.execute(&self.upsert, &[records]).await?;
+        }
+        Ok(())
+    }
+}

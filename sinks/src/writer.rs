@@ -1,0 +1,211 @@
+//! The one writer of a database, and its transaction.
+//!
+//! A commit has three parts. [`Writer::begin`] locks the rows that the epoch updates and takes
+//! PIN's changes, which can no longer grow for those rows. The job folds these into the epoch.
+//! [`Writer::commit`] then stores all of it, or nothing.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use chrono::Utc;
+use talent_sync_clients::postgres::{Lock, Session, array};
+use talent_sync_model::chunk::SealedChunk;
+use talent_sync_model::event::Cause;
+use talent_sync_model::id::Id;
+use talent_sync_model::kind::Kind;
+use talent_sync_model::labels::Label;
+use talent_sync_model::time::Timestamp;
+use talent_sync_model::trade::PinChange;
+
+use crate::epoch::Epoch;
+pub use crate::letters::Announcement;
+use crate::letters::Letters;
+use crate::messages::{Messages, Topic};
+use crate::tables::{Records, Table};
+use crate::{locks, waits};
+
+/// The planner sees each array's true length, and follows it row by row through an index, so a
+/// commit costs the same however large the table is.
+const SETTINGS: &str = "
+    SET talent_sync.writer = on;
+    SET plan_cache_mode = force_custom_plan; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SET work_mem = '64MB';
+    SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0;
+    SET idle_session_timeout = 0";
+
+pub struct Writer {
+    session: Session,
+    replica: BTreeMap<Kind, Table>,
+    project_aggregates: Table,
+    wait_deadline: Duration,
+    epoch: i64,
+    next_version: i64,
+}
+
+pub enum Begun {
+    Locked {
+        pin_changes: Vec<PinChange>,
+        back_offs: u64,
+    },
+    /// PIN has just given one of its own developers an id that this epoch inserts. The epoch's
+    /// joins assumed otherwise, so the job must start again from what is stored.
+    DeveloperClaimed,
+}
+
+impl Writer {
+    /// Takes the writer's place, unless another connection has it. `session` comes back if so.
+    pub async fn try_acquire(session: Session, wait_deadline: Duration) -> Result<Result<Self, Session>> {
+        if !session.query_one(&format!("SELECT pg_try_advisory_lock({})", Lock::Writer), &[]).await?.get::<_, bool>(0) {
+            return Ok(Err(session));
+        }
+        session.run(SETTINGS).await?;
+        let mut replica = BTreeMap::new();
+        for &kind in Kind::ALL {
+            replica.insert(kind, Table::replica(&session, kind).await?);
+        }
+        let project_aggregates = Table::project_aggregates(&session).await?;
+        let state = session.query_one("SELECT epoch, next_version FROM sync.writer", &[]).await?;
+        let (epoch, next_version) = (state.get(0), state.get(1));
+        Ok(Ok(Self { session, replica, project_aggregates, wait_deadline, epoch, next_version }))
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// A version above every one that has been committed.
+    pub fn next_version(&self) -> i64 {
+        self.next_version
+    }
+
+    pub async fn begin(&mut self, epoch: &Epoch) -> Result<Begun> {
+        let back_offs = locks::begin(&self.session, epoch).await?;
+        let tables = epoch.shares.iter().flat_map(|share| share.tables.values());
+        let developers: Vec<Id> = tables.flat_map(|writes| writes.inserted_developers.iter().copied()).collect();
+        let claims = "SELECT FROM chessboard.developers WHERE id = ANY($1) OR external_talent_id = ANY($1)";
+        if !developers.is_empty() && self.session.execute(claims, &[&developers]).await? > 0 {
+            self.roll_back().await?;
+            return Ok(Begun::DeveloperClaimed);
+        }
+        // Whatever has committed is taken, in whichever order its transactions began.
+        let take = "WITH taken AS (DELETE FROM sync.pin_changes RETURNING *) SELECT * FROM taken ORDER BY id";
+        let pin_changes = self.session.query(take, &[]).await?.into_iter().map(|row| PinChange {
+            object_id: row.get("object_id"),
+            seen_version: row.get("seen_version"),
+            pin_status: row.get("pin_status"),
+            local_price: row.get("local_price"),
+            cause: Cause { occurred_at: row.get("changed_at"), correlation_id: row.get("correlation_id") },
+        });
+        Ok(Begun::Locked { pin_changes: pin_changes.collect(), back_offs })
+    }
+
+    pub async fn roll_back(&mut self) -> Result<()> {
+        self.session.run("ROLLBACK").await
+    }
+
+    /// Returns the dead letters that opened or closed.
+    pub async fn commit(&mut self, mut epoch: Epoch) -> Result<Vec<Announcement>> {
+        let (session, now) = (&self.session, Timestamp::from(Utc::now()));
+        let (number, next_version) = (self.epoch + 1, epoch.next_version());
+        let newest_event_at = epoch.shares.iter().filter_map(|share| share.newest_event_at).max();
+        let fence = "UPDATE sync.writer SET epoch = $1, committed_at = $2, next_version = $3,
+                                            newest_event_at = greatest(newest_event_at, $4)
+                     WHERE epoch = $1::bigint - 1";
+        let fenced = session.execute(fence, &[&number, &now, &next_version, &newest_event_at]).await?;
+        ensure!(fenced == 1, "another writer has committed to this database, or it has been restored from a backup");
+
+        let mut messages = Messages::new(epoch.base_version);
+        self.write_aggregates(&epoch, now, &mut messages).await?;
+        let letters = Letters { session, log: &epoch.log, now, messages: &mut messages };
+        let announcements = letters.write(epoch.letter_changes()).await?;
+        waits::write_waits(session, &epoch.waits, now, self.wait_deadline).await?;
+
+        let mut outbox = Vec::new();
+        for share in std::mem::take(&mut epoch.shares) {
+            for (kind, writes) in share.tables {
+                self.replica[&kind].update(session, &writes.updates).await?;
+                self.replica[&kind].insert(session, writes.inserts).await?;
+            }
+            waits::write_backlogs(session, share.backlogs).await?;
+            outbox.extend(share.outbox.chunks);
+        }
+        outbox.extend(messages.finish().chunks);
+        write_outbox(session, &outbox, now).await?;
+        write_log(session, number, &epoch.log, now).await?;
+        write_progress(session, &epoch).await?;
+
+        session.run("COMMIT").await?;
+        (self.epoch, self.next_version) = (number, next_version);
+        Ok(announcements)
+    }
+
+    async fn write_aggregates(&self, epoch: &Epoch, now: Timestamp, messages: &mut Messages) -> Result<()> {
+        let mut records = Records::default();
+        for aggregates @ (project_id, measures) in &epoch.project_aggregates {
+            records.push(aggregates);
+            let cause = epoch.shares.iter().filter_map(|share| share.project_causes.get(project_id)).max();
+            messages.push_aggregates(
+                *project_id,
+                measures,
+                cause.unwrap_or(&Cause { occurred_at: now, correlation_id: None }),
+            );
+        }
+        self.project_aggregates.upsert(&self.session, &records).await
+    }
+}
+
+async fn write_log(session: &Session, epoch: i64, log: &[SealedChunk], now: Timestamp) -> Result<()> {
+    if !log.is_empty() {
+        let insert = "INSERT INTO sync.log (epoch, logged_at, format, records, bytes, chunk)
+                      SELECT $1, $2, * FROM unnest($3::smallint[], $4::integer[], $5::bytea[]) WITH ORDINALITY";
+        let (formats, records) = (array(log, |chunk| chunk.format), array(log, |chunk| chunk.records));
+        session.execute(insert, &[&epoch, &now, &formats, &records, &array(log, |chunk| &chunk.bytes)]).await?;
+    }
+    Ok(())
+}
+
+async fn write_outbox(session: &Session, outbox: &[(Topic, SealedChunk)], now: Timestamp) -> Result<()> {
+    if !outbox.is_empty() {
+        let insert = "INSERT INTO sync.outbox (queued_at, topic, format, records, bytes)
+                      SELECT $1, * FROM unnest($2::text[], $3::smallint[], $4::integer[], $5::bytea[])";
+        let (topics, formats) = (array(outbox, |(topic, _)| topic.name()), array(outbox, |(_, chunk)| chunk.format));
+        let (records, bytes) = (array(outbox, |(_, chunk)| chunk.records), array(outbox, |(_, chunk)| &chunk.bytes));
+        session.execute(insert, &[&now, &topics, &formats, &records, &bytes]).await?;
+    }
+    Ok(())
+}
+
+/// Records how far each source has been read.
+async fn write_progress(session: &Session, epoch: &Epoch) -> Result<()> {
+    if !epoch.checkpoints.is_empty() {
+        let upsert = "INSERT INTO sync.checkpoints SELECT * FROM unnest($1::text[], $2::integer[], $3::bigint[])
+                      ON CONFLICT (topic, partition) DO UPDATE SET next_offset = excluded.next_offset";
+        let (topics, partitions): (Vec<_>, Vec<_>) = epoch.checkpoints.keys().cloned().unzip();
+        session.execute(upsert, &[&topics, &partitions, &epoch.checkpoints.values().collect::<Vec<_>>()]).await?;
+    }
+    if !epoch.inbox_ids.is_empty() {
+        session.execute("DELETE FROM sync.inbox WHERE id = ANY($1)", &[&epoch.inbox_ids]).await?;
+    }
+    for (id, tally) in &epoch.tallies {
+        let add = "UPDATE sync.commands SET applied = applied + $2, stale = stale + $3, waiting = waiting + $4,
+                                            dead = dead + $5, tombstones = tombstones + $6
+                   WHERE id = $1";
+        session
+            .execute(add, &[id, &tally.applied, &tally.stale, &tally.waiting, &tally.dead, &tally.tombstones])
+            .await?;
+    }
+    if !epoch.claims.is_empty() {
+        let change = "WITH claims AS (SELECT * FROM unnest($1::uuid[], $2::boolean[]) c (id, is_held)),
+                      released AS (DELETE FROM sync.developer_claims WHERE id IN (SELECT id FROM claims WHERE NOT is_held))
+                      INSERT INTO sync.developer_claims SELECT id FROM claims WHERE is_held ON CONFLICT DO NOTHING";
+        session
+            .execute(change, &[&array(&epoch.claims, |claim| claim.0), &array(&epoch.claims, |claim| claim.1)])
+            .await?;
+    }
+    if let Some(is_paused) = epoch.is_paused {
+        let set = "UPDATE sync.flags SET is_enabled = NOT $1 WHERE name = 'chessboard.talent-sync.enabled'";
+        session.execute(set, &[&is_paused]).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! Log entries in, the dataflow's inputs out. Workers do this in parallel, and without I/O.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use anyhow::Result;
+use talent_sync_model::change::Tally;
+use talent_sync_model::chunk::Chunk;
+use talent_sync_model::event::{Cause, Snapshot, Warning, decode};
+use talent_sync_model::id::{CommandId, Id};
+use talent_sync_model::input::{Action, Input, Position};
+use talent_sync_model::kind::{EntityRef, Kind};
+use talent_sync_model::letter::{LetterAction, LetterChange, NewLetter};
+use talent_sync_model::log::{Decision, Entry, Origin};
+use talent_sync_model::text::Text;
+use talent_sync_model::time::Timestamp;
+
+const MAX_DISTINCT_WARNINGS: usize = 1_000;
+
+/// What the entries gave beside inputs.
+#[derive(Default)]
+pub struct Findings {
+    /// Every event that decoded counts as applied, until the dataflow says otherwise.
+    pub tallies: BTreeMap<Option<CommandId>, Tally>,
+    pub letters: Vec<LetterChange>,
+    pub warnings: HashMap<Warning, Occurrences>,
+    pub claims: Vec<(Id, bool)>,
+    /// The last decision to pause (true) or resume.
+    pub pause: Option<(Position, bool)>,
+    pub kafka_timestamps_ms: Vec<i64>,
+}
+
+pub struct Occurrences {
+    pub count: u64,
+    pub first_entity_id: Id,
+    pub first_correlation_id: Option<Text>,
+}
+
+/// A chunk, and its place in an epoch.
+pub struct Placed<'a> {
+    pub chunk: &'a Chunk,
+    pub index: u32,
+    pub command: Option<CommandId>,
+    pub now: Timestamp,
+}
+
+impl Findings {
+    pub fn decode(&mut self, placed: Placed, mut push: impl FnMut(Input)) -> Result<()> {
+        let Placed { chunk, index, command, now } = placed;
+        let mut tally = Tally::default();
+        for (entry_index, entry) in chunk.iter().enumerate() {
+            let position = Position { chunk: index, entry: entry_index as u32 };
+            if let Some((entity, action)) = self.entry(entry?, position, now, &mut tally) {
+                push(Input { entity, position, command, action });
+            }
+        }
+        *self.tallies.entry(command).or_default() += tally;
+        Ok(())
+    }
+
+    fn entry(&mut self, entry: Entry, at: Position, now: Timestamp, tally: &mut Tally) -> Option<(EntityRef, Action)> {
+        let object = |id| EntityRef { kind: Kind::PropertyObject, id };
+        let decided_now = || Arc::new(Cause { occurred_at: now, correlation_id: None });
+        match entry {
+            Entry::Record { kind, origin, value } => return self.record(kind, &origin, value.map(|v| &**v), at, tally),
+            Entry::Pin(change) => return Some((object(change.object_id), Action::Pin(Arc::new(change)))),
+            Entry::Expire(parent) => return Some((parent, Action::Expire)),
+            Entry::Claim { developer_id: id, is_held } => {
+                self.claims.push((id, is_held));
+                return Some((EntityRef { kind: Kind::Developer, id }, Action::Claim(is_held)));
+            }
+            Entry::Decision(Decision::AcceptStatus { object_id }) => {
+                return Some((object(object_id), Action::AcceptStatus(decided_now())));
+            }
+            Entry::Decision(Decision::Republish(entity)) => return Some((entity, Action::Republish(decided_now()))),
+            Entry::Decision(Decision::Dismiss { letter_id }) => self.note(at, LetterAction::Dismiss { letter_id }),
+            Entry::Decision(Decision::Pause) => self.pause = Some((at, true)),
+            Entry::Decision(Decision::Resume) => self.pause = Some((at, false)),
+            Entry::BadLine { cause, raw, .. } => {
+                tally.dead += 1;
+                self.note(at, LetterAction::Open(Box::new(NewLetter::bad_line(raw, cause))));
+            }
+        }
+        None
+    }
+
+    fn record(
+        &mut self,
+        kind: Kind,
+        origin: &Origin,
+        value: Option<&[u8]>,
+        at: Position,
+        tally: &mut Tally,
+    ) -> Option<(EntityRef, Action)> {
+        let mut key: &[u8] = &[];
+        if let Origin::Kafka { timestamp_ms, key: kafka_key, .. } = origin {
+            self.kafka_timestamps_ms.extend(timestamp_ms);
+            key = kafka_key.map_or(key, |key| key);
+        }
+        let Some(value) = value else {
+            tally.tombstones += 1;
+            return None;
+        };
+        let mut warnings = Vec::new();
+        match decode(kind, value, &mut warnings) {
+            Ok(snapshot) => {
+                tally.applied += 1;
+                warnings.into_iter().for_each(|warning| self.warn(warning, &snapshot));
+                if let Origin::Replay { letter_id } = *origin {
+                    self.note(at, LetterAction::Replayed { letter_id });
+                }
+                Some((EntityRef { kind, id: snapshot.id }, Action::Snapshot(Arc::new(snapshot))))
+            }
+            Err(misfit) => {
+                tally.dead += 1;
+                let letter = NewLetter::misfit(kind, value, key, &misfit);
+                let (id, version) = (letter.identity.entity_id, letter.identity.version);
+                self.note(at, LetterAction::Open(Box::new(letter)));
+                Some((EntityRef { kind, id: id? }, Action::Rejected(version.unwrap_or_default())))
+            }
+        }
+    }
+
+    fn note(&mut self, at: Position, action: LetterAction) {
+        self.letters.push(LetterChange { position: Some(at), action });
+    }
+
+    fn warn(&mut self, mut warning: Warning, snapshot: &Snapshot) {
+        if self.warnings.len() >= MAX_DISTINCT_WARNINGS && !self.warnings.contains_key(&warning) {
+            let (Warning::UnknownEnum { value: text, .. } | Warning::DroppedNul { text }) = &mut warning;
+            Warning::OTHER.clone_into(text);
+        }
+        let first = || Occurrences {
+            count: 0,
+            first_entity_id: snapshot.id,
+            first_correlation_id: snapshot.cause.correlation_id.clone(),
+        };
+        self.warnings.entry(warning).or_insert_with(first).count += 1;
+    }
+}

@@ -1,0 +1,151 @@
+//! A believable catalogue, as the events that Talent would send. A seed always gives the same ones.
+//!
+//! There are two object events for each object: its first snapshot, and some news of any object so
+//! far. News is a price change, a sale, a withdrawal, a stale version or a redelivery. Some
+//! buildings, and some developers, arrive after their children.
+
+mod flats;
+mod names;
+mod projects;
+
+use std::collections::VecDeque;
+use std::fmt::Display;
+
+use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rand_distr::{Distribution, LogNormal};
+use talent_sync_model::id::Id;
+use talent_sync_model::kind::Kind;
+
+pub use self::flats::Flat;
+use self::projects::{Layout, Project};
+
+const START: DateTime<Utc> = DateTime::from_timestamp_nanos(1_767_225_600_000_000_000); // 2026-01-01
+const SPAN: TimeDelta = TimeDelta::days(270);
+const LARGEST_PROJECT: u64 = 20_000;
+
+#[derive(Clone)]
+pub struct Event {
+    pub kind: Kind,
+    pub id: Id,
+    pub json: String,
+}
+
+/// An event's envelope.
+#[derive(Clone, Copy)]
+struct Stamp {
+    event_id: Id,
+    correlation_id: Id,
+    occurred_at: DateTime<Utc>,
+}
+
+impl Stamp {
+    fn on(self, kind: Kind, id: Id, payload: impl Display) -> Event {
+        let Self { event_id, correlation_id, occurred_at } = self;
+        let at = occurred_at.to_rfc3339_opts(SecondsFormat::Millis, true);
+        let json = format!(
+            r#"{{"eventId":"{event_id}","occurredAt":"{at}","correlationId":"{correlation_id}","contractVersion":1,"payload":{payload}}}"#
+        );
+        Event { kind, id, json }
+    }
+}
+
+/// A building and the first snapshots of its flats.
+pub struct Building {
+    pub project_id: Id,
+    pub project_name: String,
+    pub name: String,
+    pub event: Event,
+    pub flats: Vec<Event>,
+}
+
+pub struct Generator {
+    rng: ChaCha8Rng,
+    /// `None` follows the real clock.
+    clock: Option<DateTime<Utc>>,
+    tick: TimeDelta,
+    objects: u64,
+    developers: Vec<Id>,
+    project: Project,
+    layouts: Vec<Layout>,
+    flats: Vec<Flat>,
+    queue: VecDeque<Event>,
+}
+
+impl Generator {
+    pub fn new(objects: u64, seed: u64) -> Self {
+        Self {
+            rng: ChaCha8Rng::seed_from_u64(seed),
+            clock: Some(START),
+            tick: TimeDelta::microseconds(SPAN.num_seconds() * 1_000_000 / (2 * objects as i64 + 100)),
+            objects,
+            developers: Vec::new(),
+            project: Project::default(),
+            layouts: Vec::new(),
+            flats: Vec::new(),
+            queue: VecDeque::new(),
+        }
+    }
+
+    /// From now on, events occur when they are made.
+    pub fn follow_real_clock(&mut self) {
+        self.clock = None;
+    }
+
+    /// Each flat so far, as its newest snapshot has it.
+    pub fn flats(&self) -> &[Flat] {
+        &self.flats
+    }
+
+    /// One more building of the latest project. The caller chooses what to send first.
+    pub fn building(&mut self, flats: u64) -> Building {
+        let (id, name, floors, event) = self.new_building();
+        let flats = (0..flats).map(|index| self.new_flat(id, floors, index)).collect();
+        Building { project_id: self.project.id, project_name: self.project.name.clone(), name, event, flats }
+    }
+
+    fn plan_building(&mut self) {
+        if self.project.flats_left == 0 {
+            let size = LogNormal::new(6.3, 1.2).expect("a valid spread").sample(&mut self.rng) as u64;
+            let largest = (self.objects / 4).clamp(20, LARGEST_PROJECT);
+            let size = if size > largest { self.rng.random_range(largest / 2..=largest) } else { size.max(12) };
+            self.start_project(size.min(self.objects - self.flats.len() as u64));
+        }
+        let flats = self.rng.random_range(80..=480).min(self.project.flats_left);
+        self.project.flats_left -= flats;
+        let (id, _, floors, building) = self.new_building();
+        let (early, late) = if self.rng.random_bool(0.15) { (None, Some(building)) } else { (Some(building), None) };
+        self.queue.extend(early);
+        for index in 0..flats {
+            let events = [self.new_flat(id, floors, index), self.news()];
+            self.queue.extend(events);
+        }
+        self.queue.extend(late.into_iter().chain(self.project.late_developer.take()));
+    }
+
+    fn id(&mut self) -> Id {
+        uuid::Builder::from_random_bytes(self.rng.random()).into_uuid().into()
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        *choices.choose(&mut self.rng).expect("something to choose from")
+    }
+
+    fn stamp(&mut self) -> Stamp {
+        self.clock = self.clock.map(|clock| clock + self.tick);
+        Stamp { event_id: self.id(), correlation_id: self.id(), occurred_at: self.clock.unwrap_or_else(Utc::now) }
+    }
+}
+
+impl Iterator for Generator {
+    type Item = Event;
+
+    fn next(&mut self) -> Option<Event> {
+        if self.queue.is_empty() && (self.flats.len() as u64) < self.objects {
+            self.plan_building();
+        }
+        self.queue.pop_front()
+    }
+}

@@ -1,0 +1,85 @@
+//! The records that the next epoch will take.
+//!
+//! Readers add to it while the job is busy, and block when it is full. So an epoch is one record
+//! when the job keeps up, and as large as allowed when it is behind.
+
+use std::sync::{Condvar, Mutex, MutexGuard};
+
+use talent_sync_model::chunk::Chunk;
+use talent_sync_model::log::Checkpoints;
+use tokio::sync::Notify;
+
+const EPOCH_MAX_BYTES: usize = 64 << 20;
+
+/// Records, and where their partitions stand after them.
+#[derive(Default)]
+pub struct Records {
+    pub chunks: Vec<Chunk>,
+    pub checkpoints: Checkpoints,
+}
+
+pub struct Intake {
+    epoch_max_records: usize,
+    /// `None` once closed.
+    records: Mutex<Option<Records>>,
+    has_room: Condvar,
+    has_records: Notify,
+}
+
+impl Intake {
+    pub fn new(epoch_max_records: usize) -> Self {
+        let records = Mutex::new(Some(Records::default()));
+        Self { epoch_max_records, records, has_room: Condvar::new(), has_records: Notify::new() }
+    }
+
+    pub fn epoch_max_records(&self) -> usize {
+        self.epoch_max_records
+    }
+
+    /// Blocks while the intake is full.
+    pub fn put(&self, chunk: Chunk, checkpoints: Checkpoints) {
+        let is_full = |records: &mut Option<Records>| {
+            records.as_ref().is_some_and(|Records { chunks, .. }| {
+                chunks.iter().map(Chunk::records).sum::<usize>() >= self.epoch_max_records
+                    || chunks.iter().map(Chunk::size_bytes).sum::<usize>() >= EPOCH_MAX_BYTES
+            })
+        };
+        let mut records = self.has_room.wait_while(self.lock(), is_full).expect(NO_PANIC);
+        let Some(records) = &mut *records else { return };
+        match records.chunks.last_mut() {
+            _ if chunk.is_empty() => {}
+            // Small chunks compress badly.
+            Some(last) if !last.is_full() && !chunk.is_full() => last.append(&chunk),
+            _ => records.chunks.push(chunk),
+        }
+        records.checkpoints.extend(checkpoints);
+        self.has_records.notify_one();
+    }
+
+    pub fn take(&self) -> Records {
+        let records = self.lock().as_mut().map(std::mem::take).unwrap_or_default();
+        self.has_room.notify_all();
+        records
+    }
+
+    /// Completes when there may be something to take.
+    pub async fn filled(&self) {
+        self.has_records.notified().await;
+    }
+
+    /// Tells the readers to stop. What they have read and the job has not taken stays in Kafka.
+    pub fn close(&self) {
+        *self.lock() = None;
+        self.has_room.notify_all();
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.lock().is_none()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<Records>> {
+        self.records.lock().expect(NO_PANIC)
+    }
+}
+
+const NO_PANIC: &str = "no panic while holding the intake";

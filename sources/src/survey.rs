@@ -1,0 +1,140 @@
+//! What Talent's topics hold: their partitions, and each one's first and last offset.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use chrono::Utc;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
+use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE, RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART};
+use rdkafka::{Offset, TopicPartitionList};
+use talent_sync_clients::kafka::{Kafka, Logger, ProblemKind, REQUEST_TIMEOUT, TopicProblem};
+use talent_sync_model::kind::Kind;
+use talent_sync_model::labels::Label;
+use talent_sync_model::log::Checkpoints;
+use talent_sync_model::time::Timestamp;
+
+#[derive(Clone, Debug)]
+pub struct Survey {
+    /// Every record written before this is within the offsets below.
+    pub taken_at: Timestamp,
+    pub topics: BTreeMap<Kind, Topic>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Topic {
+    /// With its prefix.
+    pub name: String,
+    pub partitions: BTreeMap<i32, Extent>,
+    pub problem: Option<TopicProblem>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub first: i64,
+    /// Where an open transaction starts, or else the end of the partition.
+    pub end: i64,
+}
+
+impl Topic {
+    /// How many offsets each partition has beyond its checkpoint.
+    pub fn unread(&self, checkpoints: &Checkpoints) -> impl Iterator<Item = (i32, i64)> {
+        self.partitions.iter().map(|(&partition, extent)| {
+            let next = checkpoints.get(&(self.name.clone(), partition)).copied().unwrap_or(extent.first);
+            (partition, (extent.end - next).max(0))
+        })
+    }
+
+    /// Whether `checkpoints` cover all that the survey saw. A missing topic counts as empty.
+    pub fn is_read(&self, checkpoints: &Checkpoints) -> bool {
+        self.problem.as_ref().is_none_or(|problem| problem.kind == ProblemKind::Missing)
+            && self.unread(checkpoints).all(|(_, unread)| unread == 0)
+    }
+}
+
+impl Survey {
+    pub fn unread(&self, checkpoints: &Checkpoints) -> i64 {
+        self.topics.values().flat_map(|topic| topic.unread(checkpoints)).map(|(_, unread)| unread).sum()
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = TopicProblem> {
+        self.topics.values().filter_map(|topic| topic.problem.clone())
+    }
+}
+
+/// Has a connection of its own, where its requests do not queue behind a reader's long fetch.
+pub struct Surveyor {
+    kafka: Kafka,
+    consumer: BaseConsumer<Logger>,
+}
+
+impl Surveyor {
+    pub fn new(kafka: &Kafka) -> Result<Self> {
+        Ok(Self { kafka: kafka.clone(), consumer: kafka.client(Logger::default())? })
+    }
+
+    pub fn survey(&self) -> Result<Survey> {
+        let taken_at = Utc::now().into();
+        let topics: KafkaResult<_> = Kind::ALL.iter().map(|&kind| Ok((kind, self.topic(kind)?))).collect();
+        // Polling is what hands the client's errors to its logger.
+        while self.consumer.poll(std::time::Duration::from_millis(1)).is_some() {}
+        let explain =
+            |error: rdkafka::error::KafkaError| self.consumer.context().last_error().unwrap_or(error.to_string());
+        Ok(Survey { taken_at, topics: topics.map_err(|error| self.kafka.unreachable(explain(error)))? })
+    }
+
+    fn topic(&self, kind: Kind) -> KafkaResult<Topic> {
+        let name = self.kafka.prefixed(&kind.topic());
+        let metadata = self.consumer.fetch_metadata(Some(&name), REQUEST_TIMEOUT)?;
+        let found = metadata.topics().first();
+        let problem = match found.and_then(|found| found.error()) {
+            None => None,
+            Some(RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART | RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE) => {
+                Some((ProblemKind::Missing, "does not exist yet, and counts as empty".to_owned()))
+            }
+            Some(error) => {
+                Some((ProblemKind::Unavailable, format!("cannot be read: {}", RDKafkaErrorCode::from(error))))
+            }
+        };
+        let ids: Vec<i32> = found.iter().flat_map(|found| found.partitions()).map(|partition| partition.id()).collect();
+        let offsets = |edge| self.offsets(&name, &ids, edge);
+        let (partitions, problem) =
+            match offsets(Offset::Beginning).and_then(|firsts| Ok((firsts, offsets(Offset::End)?))) {
+                Ok((firsts, ends)) => {
+                    (firsts.into_iter().map(|(id, first)| (id, Extent { first, end: ends[&id] })).collect(), problem)
+                }
+                // A topic that has just been created has no leaders for a moment.
+                Err(error) => {
+                    (BTreeMap::new(), Some((ProblemKind::Unavailable, format!("does not tell its offsets: {error}"))))
+                }
+            };
+        let problem = problem.map(|(kind, detail)| TopicProblem { topic: name.clone(), partition: None, kind, detail });
+        Ok(Topic { name, partitions, problem })
+    }
+
+    fn offsets(&self, topic: &str, partitions: &[i32], edge: Offset) -> KafkaResult<BTreeMap<i32, i64>> {
+        if partitions.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let mut request = TopicPartitionList::new();
+        for &partition in partitions {
+            request.add_partition_offset(topic, partition, edge)?;
+        }
+        let found = self.consumer.offsets_for_times(request, REQUEST_TIMEOUT)?;
+        let offset = |element: &rdkafka::topic_partition_list::TopicPartitionListElem| {
+            element.error().map(|()| (element.partition(), element.offset().to_raw().unwrap_or(0)))
+        };
+        found.elements().iter().map(offset).collect()
+    }
+
+    /// Copies checkpoints to the consumer group, for Kafka's own tools. The job never reads them.
+    pub fn mirror(&self, survey: &Survey, checkpoints: &Checkpoints) -> KafkaResult<()> {
+        let mut offsets = TopicPartitionList::new();
+        for ((name, partition), next) in checkpoints {
+            if survey.topics.values().any(|topic| topic.name == *name && topic.partitions.contains_key(partition)) {
+                offsets.add_partition_offset(name, *partition, Offset::Offset(*next))?;
+            }
+        }
+        if offsets.count() == 0 { Ok(()) } else { self.consumer.commit(&offsets, CommitMode::Sync) }
+    }
+}

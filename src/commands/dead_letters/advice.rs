@@ -1,0 +1,46 @@
+//! What each code means, and what an operator can do about it.
+
+use talent_sync_model::letter::Code;
+
+use super::query::Letter;
+
+/// Why the letter opened, and what to do next.
+pub fn advice(letter: &Letter) -> (&'static str, String) {
+    let (id, entity) = (letter.id, letter.entity_id.as_deref().unwrap_or_default());
+    let (replay, dismiss) =
+        (format!("`talent-sync dead-letters replay {id}`"), format!("`talent-sync dead-letters dismiss {id}`"));
+    match letter.code {
+        Code::SchemaMismatch => (
+            "The record does not fit the event's schema, so none of it was applied.",
+            format!(
+                "Have Talent send a corrected snapshot, or import one; that closes this if the entity's id could be read.\n  \
+                 After an upgrade that reads this form, run {replay}. If it does not matter, {dismiss}."
+            ),
+        ),
+        Code::UnknownStatus => (
+            "Guessing a status could put a sold flat on sale, so none of the event was applied.",
+            format!(
+                "Ask Talent what the status means; the object's next valid snapshot closes this.\n  \
+                 After an upgrade that knows the status, run {replay}."
+            ),
+        ),
+        Code::ParentNotFound => (
+            "Children name this parent, but Talent has never sent it. They keep waiting, and nothing is lost.",
+            format!("Ask Talent to send {entity}, or import it. Its children then land, and this closes."),
+        ),
+        Code::HoldConflict => (
+            "The flat may be sold twice. PIN's hold still shows, and no Sold event has gone out.",
+            "Settle it with the developer now. If Talent's sale stands, set the object's pin_status to NULL: it becomes Sold.\n  \
+             If PIN's deal stands, have Talent cancel its sale. Either closes this."
+                .into(),
+        ),
+        Code::InvalidStatusTransition => (
+            "The sync never puts a sold flat back on sale by itself. The snapshot's other fields were applied.",
+            format!("Ask Talent whether the sale was cancelled. If it was, run {replay} to accept the newest status.\n  If not, {dismiss}."),
+        ),
+        Code::TalentDuplicate => (
+            "PIN has a developer of its own for this Talent id. Talent's developer and its projects wait.",
+            format!("Clear external_talent_id = '{entity}' on PIN's row in chessboard.developers, or delete that row.\n  The snapshot then applies, and this closes."),
+        ),
+    }
+}

@@ -1,0 +1,85 @@
+//! `demo`
+
+mod postgres;
+mod story;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use chrono::Utc;
+use clap::Args;
+use rdkafka::mocking::MockCluster;
+use talent_sync_clients::postgres::Session;
+use talent_sync_model::kind::Kind;
+use talent_sync_model::labels::Label;
+use talent_sync_sinks::messages::Topic;
+use tokio::signal::unix::SignalKind;
+
+use self::postgres::PrivatePostgres;
+use self::story::Story;
+use super::run::{Run, listen};
+use crate::settings::Settings;
+use crate::terminal::say;
+use crate::threads;
+
+/// In the name of every topic of a demo, so that invented flats never reach real topics.
+const TOPIC_MARK: &str = "talent-sync-demo-";
+
+#[derive(Args)]
+pub struct Demo {
+    /// Stop this long after the tour, such as 0s or 5m [default: at Ctrl-C]
+    #[arg(long, value_parser = humantime::parse_duration)]
+    duration: Option<Duration>,
+}
+
+impl Demo {
+    pub async fn run(self, mut settings: Settings) -> Result<()> {
+        let interrupt = threads::interruption()?;
+        threads::cancel_on(SignalKind::hangup(), &interrupt)?;
+        let seed = Utc::now().timestamp_millis() as u64;
+        settings.topic_prefix += &format!("{TOPIC_MARK}{seed}.");
+
+        let postgres = (!settings.has_database()).then(PrivatePostgres::start).transpose()?;
+        if let Some(postgres) = &postgres {
+            settings.database_url = Some(postgres.url());
+        }
+        let database = settings.migrated_database().await?;
+        let session = database.connect().await?;
+        ensure!(
+            is_empty_or_demo(&session).await?,
+            "the database {database} holds a real catalogue, and the demo's flats could never be deleted from it; \
+             give an empty database, or unset --database-url (TALENT_SYNC_DATABASE_URL)"
+        );
+        let broker = settings.kafka()?.is_none().then(|| MockCluster::new(1)).transpose()?;
+        if let Some(broker) = &broker {
+            for topic in Kind::ALL.iter().map(|kind| kind.topic()).chain(Topic::all().map(Topic::name)) {
+                broker.create_topic(&format!("{}{topic}", settings.topic_prefix), 4, 1)?;
+            }
+            settings.brokers = Some(broker.bootstrap_servers());
+            // The in-process broker sleeps through the whole of a fetch's wait.
+            settings.kafka_options = vec!["fetch.wait.max.ms=10".into()];
+        }
+        let kind_of = |is_private: bool, private| if is_private { private } else { "yours" };
+        say!(
+            "Postgres: {}. Kafka: {}.",
+            kind_of(postgres.is_some(), "a private one"),
+            kind_of(broker.is_some(), "in this process")
+        )?;
+
+        let listener = listen(&settings).await?;
+        let metrics = listener.as_ref().map(|listener| listener.local_addr()).transpose()?;
+        let story = Story { settings: settings.clone(), session, seed, metrics, duration: self.duration };
+        let story = async {
+            let _stop_the_job = interrupt.clone().drop_guard();
+            interrupt.run_until_cancelled(threads::spawn("story", async move || story.tell().await)).await.transpose()
+        };
+        let job = Run { until_caught_up: false }.run_until(settings, listener, interrupt.clone());
+        tokio::try_join!(story, job).map(drop)
+    }
+}
+
+async fn is_empty_or_demo(session: &Session) -> Result<bool> {
+    let check =
+        "SELECT coalesce((SELECT bool_and(strpos(topic, $1) > 0) FROM sync.checkpoints), epoch = 0) FROM sync.writer";
+    Ok(session.query_one(check, &[&TOPIC_MARK]).await?.get(0))
+}

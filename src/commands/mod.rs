@@ -1,0 +1,86 @@
+//! The commands, one module each.
+
+mod dead_letters;
+mod demo;
+mod generate;
+mod import;
+mod log;
+mod operate;
+mod run;
+mod status;
+mod submit;
+
+use anyhow::Result;
+use clap::Subcommand;
+use talent_sync_model::kind::Kind;
+use talent_sync_model::labels::Label;
+use talent_sync_sinks::migrate::migrate;
+
+use crate::settings::Settings;
+use crate::terminal::say;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Watch the whole job work on generated events, with nothing to configure
+    Demo(demo::Demo),
+    /// Run the job
+    Run(run::Run),
+    /// Apply a JSON Lines file of events, with the job running, paused or down
+    Import(import::Import),
+    /// Make a believable catalogue, as a file for `import` or on Talent's topics
+    Generate(generate::Generate),
+    /// Show lag, waits, dead letters and the outbox
+    Status(status::ShowStatus),
+    /// Stop reading the chessboard topics; PIN's changes and imports go on
+    Pause,
+    /// Read the chessboard topics again, from where the pause left them
+    Resume,
+    /// See and mend what the job could not apply
+    #[command(subcommand)]
+    DeadLetters(dead_letters::DeadLetters),
+    /// Print logged events, in the form that `import` reads
+    Log(log::PrintLog),
+    /// Publish every current row of one type again, for a new consumer
+    Republish {
+        /// developers, projects, buildings, layout-groups, layouts or property-objects
+        #[arg(value_name = "TYPE", value_parser = parse_kind)]
+        kind: Kind,
+    },
+    /// Create or update the database's tables; other commands do so when needed
+    Migrate,
+}
+
+impl Command {
+    pub fn default_log_level(&self) -> &'static str {
+        if matches!(self, Self::Demo(_)) { "warn" } else { "info" }
+    }
+
+    pub async fn run(self, settings: Settings) -> Result<()> {
+        match self {
+            Self::Demo(demo) => demo.run(settings).await,
+            Self::Run(run) => run.run(settings).await,
+            Self::Import(import) => import.run(settings).await,
+            Self::Generate(generate) => generate.run(settings).await,
+            Self::Status(status) => status.run(settings).await,
+            Self::Pause => operate::set_paused(settings, true).await,
+            Self::Resume => operate::set_paused(settings, false).await,
+            Self::DeadLetters(command) => command.run(settings).await,
+            Self::Log(log) => log.run(settings).await,
+            Self::Republish { kind } => operate::republish(settings, kind).await,
+            Self::Migrate => match migrate(&settings.database()?).await? {
+                applied if applied.is_empty() => Ok(say!("The database is up to date.")?),
+                applied => Ok(say!("Applied {}.", applied.join(", "))?),
+            },
+        }
+    }
+}
+
+/// A kind by its name, its table or its topic, with or without a prefix.
+fn parse_kind(name: &str) -> Result<Kind, String> {
+    let singular = name.strip_suffix('s').unwrap_or(name).replace('_', "-");
+    let by_topic = || Kind::ALL.iter().copied().find(|kind| name.ends_with(&kind.topic()));
+    Kind::named(&singular).or_else(by_topic).ok_or_else(|| {
+        let names: Vec<_> = Kind::ALL.iter().map(|kind| format!("{}s", kind.as_str())).collect();
+        format!("expected one of {}, or its topic", names.join(", "))
+    })
+}

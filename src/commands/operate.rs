@@ -1,0 +1,50 @@
+//! `pause`, `resume` and `republish`
+
+use std::pin::pin;
+
+use anyhow::Result;
+use futures_util::TryStreamExt;
+use talent_sync_model::chunk::Chunk;
+use talent_sync_model::kind::{EntityRef, Kind};
+use talent_sync_model::log::{Decision, Entry};
+use talent_sync_sinks::messages::Topic;
+use talent_sync_sources::command::Command;
+use talent_sync_sources::stored;
+
+use super::submit::submit;
+use crate::settings::Settings;
+use crate::terminal::{Progress, say};
+
+pub async fn set_paused(settings: Settings, is_paused: bool) -> Result<()> {
+    let database = settings.migrated_database().await?;
+    if stored::is_paused(&database.connect().await?).await? == is_paused {
+        return Ok(say!("The chessboard topics are {}.", if is_paused { "already paused" } else { "not paused" })?);
+    }
+    let decision = Entry::Decision(if is_paused { Decision::Pause } else { Decision::Resume });
+    submit(settings, database, async move |command: &mut Command| command.send_all([decision]).await).await?;
+    let paused = "Paused. Nothing more is read from the chessboard topics until `talent-sync resume`.";
+    Ok(say!("{}", if is_paused { paused } else { "Resumed." })?)
+}
+
+pub async fn republish(settings: Settings, kind: Kind) -> Result<()> {
+    let database = settings.migrated_database().await?;
+    let session = database.connect().await?;
+    let select = format!("SELECT id FROM chessboard.{} WHERE sync_source = 'TalentChessboard'", kind.table());
+    let rows = pin!(session.client.query_raw(&select, [0_i32; 0]).await?);
+    let entities: Vec<_> = rows.map_ok(|row| EntityRef { kind, id: row.get(0) }).try_collect().await?;
+    let (total, topic) = (entities.len() as u64, Topic::Upserted(kind).name());
+    if total == 0 {
+        return Ok(say!("chessboard.{} has no rows from Talent, so there is nothing to republish.", kind.table())?);
+    }
+    let send = async move |command: &mut Command| {
+        let (mut progress, mut sent) = (Progress::new("republishing"), 0);
+        for chunk in Chunk::split(entities.into_iter().map(|entity| Entry::Decision(Decision::Republish(entity)))) {
+            command.send(&chunk).await?;
+            sent += chunk.records() as u64;
+            progress.update(sent, total);
+        }
+        Ok(())
+    };
+    submit(settings, database, send).await?;
+    Ok(say!("Queued {total} messages for {topic}. A job with --brokers publishes them.")?)
+}

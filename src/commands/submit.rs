@@ -1,0 +1,38 @@
+//! Gets a command's entries committed, whether or not a job is running.
+//!
+//! They always go through the inbox. While no other process is the writer, this one takes its
+//! place, without Kafka, until they are committed.
+
+use anyhow::Result;
+use talent_sync_clients::postgres::Database;
+use talent_sync_model::change::Tally;
+use talent_sync_sources::command::Command;
+use tokio_util::sync::CancellationToken;
+
+use crate::job::{Job, become_writer};
+use crate::settings::Settings;
+use crate::threads;
+
+pub async fn submit(
+    settings: Settings,
+    database: Database,
+    send: impl AsyncFnOnce(&mut Command) -> Result<()> + Send + 'static,
+) -> Result<Tally> {
+    let finish = CancellationToken::new();
+    let mut command = Command::open(&database).await?;
+    let committed = threads::spawn("command", async move || {
+        send(&mut command).await?;
+        command.finish().await
+    });
+    let committed = async {
+        let _finish_after = finish.clone().drop_guard();
+        committed.await
+    };
+    let stand_in = async {
+        let writer = become_writer(&settings, &database, || tracing::debug!("the running job will commit this"));
+        let Some(writer) = finish.run_until_cancelled(writer).await.transpose()? else { return Ok(()) };
+        let (metrics, committed, finish) = (Default::default(), Default::default(), finish.clone());
+        Job { settings, database, topics: None, metrics, committed, finish }.run(writer).await.map(drop)
+    };
+    Ok(tokio::try_join!(committed, stand_in)?.0)
+}

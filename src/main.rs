@@ -1,0 +1,46 @@
+//! The `talent-sync` binary: settings, commands, and the loop that joins sources, dataflow and sinks.
+
+mod commands;
+mod job;
+mod settings;
+mod terminal;
+mod threads;
+
+use std::io::ErrorKind::BrokenPipe;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::settings::Settings;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Replicates Talent's catalogue of flats from Kafka into Postgres and PIN's topics.
+#[derive(Parser)]
+#[command(version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[tokio::main(worker_threads = 2)]
+async fn main() -> ExitCode {
+    let Cli { command, settings } = Cli::parse();
+    terminal::start_logging(settings.log_format, settings.log.as_deref().unwrap_or(command.default_log_level()));
+    let log_format = settings.log_format;
+    match command.run(settings).await {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader of our output, such as `head`, has seen enough.
+        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            terminal::report_failure(log_format, &error);
+            ExitCode::FAILURE
+        }
+    }
+}
