@@ -1,0 +1,112 @@
+//! Talent's events, with small numbers for ids. Each names parent number 1 unless told otherwise.
+
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+pub const DEVELOPER: usize = 0;
+pub const PROJECT: usize = 1;
+pub const BUILDING: usize = 2;
+pub const LAYOUT_GROUP: usize = 3;
+pub const LAYOUT: usize = 4;
+pub const OBJECT: usize = 5;
+pub const TENANT: usize = 9;
+
+pub const INPUT_TOPICS: [&str; 6] = [
+    "talent.chessboard.developers.v1",
+    "talent.chessboard.projects.v1",
+    "talent.chessboard.buildings.v1",
+    "talent.chessboard.layout-groups.v1",
+    "talent.chessboard.layouts.v1",
+    "talent.chessboard.property-objects.v1",
+];
+pub const OBJECTS: &str = INPUT_TOPICS[OBJECT];
+pub const TABLES: [&str; 6] = ["developers", "projects", "buildings", "layout_groups", "layouts", "property_objects"];
+
+pub const UPSERTED_TOPICS: [&str; 6] = [
+    "pin.chessboard.developer-upserted.v1",
+    "pin.chessboard.project-upserted.v1",
+    "pin.chessboard.building-upserted.v1",
+    "pin.chessboard.layout-group-upserted.v1",
+    "pin.chessboard.layout-upserted.v1",
+    "pin.chessboard.property-object-upserted.v1",
+];
+pub const UPSERTED: &str = UPSERTED_TOPICS[OBJECT];
+pub const PRICES: &str = "pin.chessboard.property-object-price-changed.v1";
+pub const STATUSES: &str = "pin.chessboard.property-object-status-changed.v1";
+pub const AGGREGATES: &str = "pin.chessboard.project-aggregates-changed.v1";
+pub const DLQ: &str = "pin.chessboard.talent-sync-dlq.v1";
+
+pub fn id(kind: usize, number: u32) -> String {
+    format!("{kind}aaaaaaa-0000-4000-8000-{number:012}")
+}
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub kind: usize,
+    pub value: Value,
+}
+
+impl Event {
+    pub fn new(kind: usize, number: u32, version: i64, mut payload: Value) -> Self {
+        (payload["id"], payload["version"]) = (json!(id(kind, number)), json!(version));
+        let value = json!({
+            "eventId": Uuid::new_v4(),
+            "occurredAt": "2026-03-01T10:00:00Z",
+            "correlationId": format!("{}-{number}-v{version}", TABLES[kind]),
+            "contractVersion": 1,
+            "payload": payload,
+        });
+        Self { kind, value }
+    }
+
+    pub fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
+        self.value["payload"][field] = value.into();
+        self
+    }
+
+    pub fn key(&self) -> &str {
+        self.value["payload"]["id"].as_str().unwrap()
+    }
+}
+
+pub fn developer(number: u32, version: i64) -> Event {
+    Event::new(DEVELOPER, number, version, json!({"name": "Застройщик"}))
+}
+
+pub fn project(number: u32, version: i64) -> Event {
+    Event::new(PROJECT, number, version, json!({"developerId": id(DEVELOPER, 1), "name": "ЖК Ёлки", "currencyId": 1}))
+}
+
+pub fn building(number: u32, version: i64) -> Event {
+    Event::new(BUILDING, number, version, json!({"projectId": id(PROJECT, 1), "name": "Корпус"}))
+}
+
+pub fn layout_group(number: u32, version: i64) -> Event {
+    Event::new(LAYOUT_GROUP, number, version, json!({"projectId": id(PROJECT, 1), "name": "Студии"}))
+}
+
+pub fn layout(number: u32, version: i64) -> Event {
+    Event::new(LAYOUT, number, version, json!({"layoutGroupId": id(LAYOUT_GROUP, 1), "name": "С-1"}))
+}
+
+pub fn object(number: u32, version: i64) -> Event {
+    let payload = json!({"buildingId": id(BUILDING, 1), "status": "available", "price": 100, "layout": {"square": 50}});
+    Event::new(OBJECT, number, version, payload)
+}
+
+/// A developer, a project and a building, then `more`.
+pub fn parents_and(more: impl IntoIterator<Item = Event>) -> Vec<Event> {
+    [developer(1, 1), project(1, 1), building(1, 1)].into_iter().chain(more).collect()
+}
+
+/// One of each kind.
+pub fn one_of_each(version: i64) -> [Event; 6] {
+    [developer, project, building, layout_group, layout, object].map(|make| make(1, version))
+}
+
+pub fn lines(events: &[Event]) -> String {
+    events
+        .iter()
+        .map(|event| format!("{}\n", json!({"topic": INPUT_TOPICS[event.kind], "value": event.value})))
+        .collect()
+}

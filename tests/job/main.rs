@@ -1,0 +1,18 @@
+//! Tests of the built binary against a real Postgres and a real Apache Kafka. `scripts/test` runs them.
+
+mod harness;
+mod model;
+
+mod commands;
+mod crm_guide;
+mod dead_letters;
+mod decoding;
+mod import;
+mod kafka;
+mod observability;
+mod pin_writes;
+mod properties;
+mod races;
+mod replication;
+mod restarts;
+mod waits;

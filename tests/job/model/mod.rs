@@ -1,0 +1,271 @@
+//! The rules, written again as simply as possible and with none of the product's code.
+//!
+//! It keeps every accepted snapshot, and works the rows out from scratch when asked.
+
+pub mod scenario;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::harness::{BUILDING, DEVELOPER, LAYOUT, LAYOUT_GROUP, OBJECT, PROJECT, TENANT, id};
+
+/// A kind and a number.
+pub type Key = (usize, u32);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Snapshot {
+    pub key: Key,
+    pub version: i64,
+    pub parent: u32,
+    pub layout: Option<u32>,
+    /// A developer's tenant, or a project's currency.
+    pub inherited: Option<u32>,
+    pub status: &'static str,
+    /// Whole units. 0 is no price.
+    pub price: u64,
+    pub area: Option<u64>,
+}
+
+impl Snapshot {
+    pub fn parents(&self) -> Vec<Key> {
+        match self.key.0 {
+            DEVELOPER => vec![],
+            PROJECT => vec![(DEVELOPER, self.parent)],
+            BUILDING | LAYOUT_GROUP => vec![(PROJECT, self.parent)],
+            LAYOUT => vec![(LAYOUT_GROUP, self.parent)],
+            _ => [(BUILDING, self.parent)].into_iter().chain(self.layout.map(|layout| (LAYOUT, layout))).collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Op {
+    Talent(Snapshot),
+    PinStatus(u32, Option<&'static str>),
+    LocalPrice(u32, Option<u64>),
+    Claim(u32, bool),
+    AcceptStatus(u32),
+    Deadline(Key),
+}
+
+#[derive(Clone, Default)]
+pub struct Flat {
+    talent_status: &'static str,
+    reported_status: &'static str,
+    pub pin_status: Option<&'static str>,
+    talent_price: u64,
+    pub local_price: Option<u64>,
+    price: u64,
+    events: Vec<String>,
+}
+
+impl Flat {
+    fn status(&self) -> &'static str {
+        self.pin_status.unwrap_or(self.talent_status)
+    }
+}
+
+/// What the model and the product must agree on, as lines of text.
+#[derive(Debug, Default, PartialEq)]
+pub struct View {
+    pub rows: BTreeSet<String>,
+    /// Each listed object's price and status events, in order.
+    pub events: BTreeMap<String, Vec<String>>,
+    pub aggregates: BTreeSet<String>,
+    pub waits: BTreeSet<String>,
+    pub open_letters: BTreeSet<String>,
+}
+
+#[derive(Default)]
+pub struct Model {
+    accepted: BTreeMap<Key, Vec<Snapshot>>,
+    pub flats: BTreeMap<u32, Flat>,
+    pub claims: BTreeSet<u32>,
+    /// Developers that got their row while nobody claimed their id.
+    admitted: BTreeSet<u32>,
+    waits: BTreeMap<Key, (&'static str, usize)>,
+    deadlines: Vec<Key>,
+}
+
+impl Model {
+    /// Returns false, having changed nothing, for a write of PIN's that Postgres would not make.
+    pub fn apply(&mut self, op: &Op) -> bool {
+        match *op {
+            Op::Talent(ref snapshot) => self.accept(snapshot),
+            Op::PinStatus(number, new) => {
+                let Some(flat) = self.shown((OBJECT, number)).map(|_| &self.flats[&number]) else { return false };
+                let is_hold = |status| matches!(status, Some("Reserved" | "Booked"));
+                let is_sold = flat.talent_status == "Sold" && new.is_some() && new != flat.pin_status;
+                if is_sold || flat.talent_status == "Hidden" && is_hold(new) && !is_hold(flat.pin_status) {
+                    return false;
+                }
+                self.change(number, "Crm", |flat| flat.pin_status = new);
+            }
+            Op::LocalPrice(number, _) if self.shown((OBJECT, number)).is_none() => return false,
+            Op::LocalPrice(number, new) => self.change(number, "Crm", |flat| {
+                if std::mem::replace(&mut flat.local_price, new) != new {
+                    flat.price = new.unwrap_or(flat.talent_price);
+                }
+            }),
+            Op::Claim(number, true) if self.admitted.contains(&number) || !self.claims.insert(number) => return false,
+            Op::Claim(number, false) if !self.claims.remove(&number) => return false,
+            Op::Claim(..) => {}
+            Op::AcceptStatus(number) => {
+                self.change(number, "TalentSync", |flat| flat.talent_status = flat.reported_status)
+            }
+            Op::Deadline(parent) => self.deadlines.push(parent),
+        }
+        let received = self.accepted.keys().filter(|key| key.0 == DEVELOPER).map(|key| key.1);
+        self.admitted.extend(received.filter(|number| !self.claims.contains(number)));
+        true
+    }
+
+    fn accept(&mut self, snapshot: &Snapshot) {
+        let accepted = self.accepted.entry(snapshot.key).or_default();
+        if accepted.iter().any(|earlier| earlier.version >= snapshot.version) {
+            return;
+        }
+        accepted.push(*snapshot);
+        let (OBJECT, number) = snapshot.key else { return };
+        let Snapshot { status, price, .. } = *snapshot;
+        self.flats.entry(number).or_insert(Flat {
+            talent_status: status,
+            talent_price: price,
+            price,
+            ..Flat::default()
+        });
+        self.change(number, "TalentSync", |flat| {
+            flat.reported_status = status;
+            if flat.talent_status != "Sold" || flat.pin_status.is_some() {
+                flat.talent_status = status;
+            }
+            if std::mem::replace(&mut flat.talent_price, price) != price {
+                flat.price = price;
+            }
+        });
+    }
+
+    fn change(&mut self, number: u32, actor: &str, change: impl FnOnce(&mut Flat)) {
+        let Some(flat) = self.flats.get_mut(&number) else { return };
+        let (old_price, old_status) = (flat.price, flat.status());
+        change(flat);
+        if flat.price != old_price {
+            flat.events.push(format!("{} {} {actor}", money(old_price), money(flat.price)));
+        }
+        if flat.status() != old_status {
+            let source = if flat.pin_status.is_some() { "Crm" } else { "TalentSync" };
+            flat.events.push(format!("{old_status} {} {source}", flat.status()));
+        }
+    }
+
+    /// Waits begin and end with commits.
+    pub fn commit(&mut self) {
+        let mut children = BTreeMap::new();
+        for parent in self.accepted.values().flat_map(|snapshots| snapshots.last().unwrap().parents()) {
+            if !self.accepted.contains_key(&parent) {
+                *children.entry(parent).or_insert(0) += 1;
+            }
+        }
+        for (parent, (state, _)) in self.waits.iter_mut().filter(|(parent, _)| !children.contains_key(parent)) {
+            *state = match (*state, self.accepted.contains_key(parent)) {
+                ("Waiting", true) => "Resolved",
+                ("Expired", true) => "ResolvedLate",
+                ("Waiting" | "Expired", false) => "Cancelled",
+                (finished, _) => finished,
+            };
+        }
+        for (parent, children) in children {
+            let is_expired =
+                self.deadlines.contains(&parent) || matches!(self.waits.get(&parent), Some(("Expired", _)));
+            self.waits.insert(parent, (if is_expired { "Expired" } else { "Waiting" }, children));
+        }
+        self.deadlines.clear();
+    }
+
+    fn shown(&self, key: Key) -> Option<&Snapshot> {
+        if key.0 == DEVELOPER && !self.admitted.contains(&key.1) {
+            return None;
+        }
+        let has_parents =
+            |snapshot: &&Snapshot| snapshot.parents().into_iter().all(|parent| self.shown(parent).is_some());
+        self.accepted.get(&key)?.iter().rev().find(has_parents)
+    }
+
+    fn ancestor(&self, key: Key, kind: usize) -> Option<&Snapshot> {
+        let shown = self.shown(key)?;
+        if key.0 == kind { Some(shown) } else { self.ancestor(*shown.parents().first()?, kind) }
+    }
+
+    pub fn view(&self) -> View {
+        let mut view = View::default();
+        for (&key, shown) in self.accepted.keys().filter_map(|key| Some((key, self.shown(*key)?))) {
+            let (developer, project) = (self.ancestor(key, DEVELOPER).unwrap(), self.ancestor(key, PROJECT));
+            let tenant = developer.inherited.map_or(name(developer.key), |tenant| id(TENANT, tenant));
+            let mut row = format!("{} {} {tenant}", name(key), shown.version);
+            if key.0 > PROJECT {
+                row += &format!(" {}", name(project.unwrap().key));
+            }
+            if key.0 == OBJECT {
+                let (flat, currency) =
+                    (&self.flats[&key.1], project.unwrap().inherited.map_or("-".into(), |id| id.to_string()));
+                row += &format!(" {currency} {} {} {}", flat.talent_status, flat.status(), money(flat.price));
+                view.events.extend((!flat.events.is_empty()).then(|| (name(key), flat.events.clone())));
+            }
+            view.rows.insert(row);
+            view.aggregates.extend((key.0 == PROJECT).then(|| self.aggregates(key)));
+        }
+        for (&parent, (state, children)) in &self.waits {
+            view.waits.insert(format!("{} {state} {children}", name(parent)));
+            view.open_letters
+                .extend((*state == "Expired").then(|| format!("{} CHESSBOARD_SYNC_PARENT_NOT_FOUND", name(parent))));
+        }
+        for (&number, flat) in &self.flats {
+            let conflicts = [
+                (flat.talent_status == "Sold" && flat.status() != "Sold", "CHESSBOARD_SYNC_HOLD_CONFLICT"),
+                (flat.talent_status != flat.reported_status, "CHESSBOARD_PROPERTY_OBJECT_INVALID_STATUS_TRANSITION"),
+            ];
+            view.open_letters.extend(
+                conflicts.iter().filter(|open| open.0).map(|open| format!("{} {}", id(OBJECT, number), open.1)),
+            );
+        }
+        let barred = self.claims.iter().filter(|number| self.accepted.contains_key(&(DEVELOPER, **number)));
+        view.open_letters
+            .extend(barred.map(|number| format!("{} CHESSBOARD_DEVELOPER_TALENT_DUPLICATE", id(DEVELOPER, *number))));
+        view
+    }
+
+    fn aggregates(&self, project: Key) -> String {
+        let is_inside =
+            |number: &u32| self.ancestor((OBJECT, *number), PROJECT).is_some_and(|found| found.key == project);
+        let flats: Vec<_> = self.flats.iter().filter(|(number, _)| is_inside(number)).collect();
+        let counts = ["Free", "Reserved", "Booked", "Sold", "Hidden"]
+            .map(|status| flats.iter().filter(|(_, flat)| flat.status() == status).count());
+        let free = flats.iter().filter(|(_, flat)| flat.status() == "Free");
+        let free: Vec<_> =
+            free.map(|(number, flat)| (flat.price, self.shown((OBJECT, **number)).unwrap().area)).collect();
+        let (prices, areas) =
+            (free.iter().map(|free| free.0).filter(|price| *price > 0), free.iter().filter_map(|free| free.1));
+        let ends =
+            [prices.clone().min(), prices.max(), areas.clone().min(), areas.max()].map(|end| end.map(|end| end * 100));
+        let priced = free.iter().filter(|(price, area)| *price > 0 && *area > Some(0));
+        let (price_sum, area_sum) = priced.fold((0, 0), |sums, (price, area)| (sums.0 + price, sums.1 + area.unwrap()));
+        let average = (area_sum > 0).then(|| (price_sum * 1_000 / area_sum + 5) / 10);
+        let amounts = ends
+            .into_iter()
+            .chain([average])
+            .map(|cents| cents.map_or("-".into(), |cents| format!("{}.{:02}", cents / 100, cents % 100)));
+        [name(project)]
+            .into_iter()
+            .chain(counts.map(|count| count.to_string()))
+            .chain(amounts)
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+}
+
+pub fn name((kind, number): Key) -> String {
+    id(kind, number)
+}
+
+fn money(units: u64) -> String {
+    if units == 0 { "-".into() } else { format!("{units}.00") }
+}

@@ -1,0 +1,191 @@
+//! The dataflow alone, on many histories, with records serialised between workers as between processes.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::{Arc, Mutex};
+
+use proptest::prelude::*;
+use talent_sync_dataflow::{Outputs, Replica};
+use talent_sync_model::amount::{Fixed, Price};
+use talent_sync_model::chunk::Chunk;
+use talent_sync_model::kind::Kind;
+use talent_sync_model::labels::{Label, Status};
+use talent_sync_model::letter::{LetterAction, LetterChange};
+use talent_sync_model::log::Entry;
+use talent_sync_model::trade::{Movement, PinChange};
+use talent_sync_sources::decode::{Findings, Placed};
+use timely::{CommunicationConfig, Config, WorkerConfig};
+
+use super::{Reached, seeded};
+use crate::harness::OBJECT;
+use crate::model::scenario::{Commit, entity, history, log};
+use crate::model::{Model, Op, View};
+
+#[test]
+fn the_dataflow_agrees_with_the_model_after_every_epoch() {
+    let reached = Reached::default();
+    let check = |(commits, workers): (Vec<Commit>, usize)| {
+        let mut model = Model::default();
+        let (epochs, expected): (Vec<_>, Vec<_>) =
+            commits.iter().map(|commit| (epoch(commit, &mut model), model.view())).unzip();
+        expected.iter().for_each(|view| reached.note(view));
+        for (found, expected) in run(epochs, workers).into_iter().zip(expected) {
+            prop_assert_eq!(found, expected);
+        }
+        Ok(())
+    };
+    seeded(150).run(&(history(), 1..=4_usize), check).unwrap();
+    reached.assert_all();
+}
+
+/// The chunks of an epoch's two steps. Each entry has its own, so that workers take turns.
+type Epoch = [Vec<Chunk>; 2];
+
+fn epoch(commit: &Commit, model: &mut Model) -> Epoch {
+    let mut steps = Epoch::default();
+    for op in commit.pin.iter().chain(&commit.entries) {
+        let mut chunk = Chunk::default();
+        match (model.apply(op), op) {
+            (false, _) => {}
+            (true, Op::PinStatus(number, _) | Op::LocalPrice(number, _)) => {
+                let flat = &model.flats[number];
+                chunk.push(&Entry::Pin(PinChange {
+                    object_id: entity((OBJECT, *number)).id,
+                    seen_version: Default::default(),
+                    pin_status: flat.pin_status.and_then(Status::named),
+                    local_price: flat.local_price.and_then(|units| Price::new(Fixed(units * 100))),
+                    cause: Default::default(),
+                }));
+                steps[1].push(chunk);
+            }
+            (true, _) => {
+                log(op, &mut chunk);
+                steps[0].push(chunk);
+            }
+        }
+    }
+    model.commit();
+    steps
+}
+
+/// What the sinks would store after each epoch.
+fn run(epochs: Vec<Epoch>, workers: usize) -> Vec<View> {
+    let stored = Arc::new(Mutex::new(epochs.iter().map(|_| Vec::new()).collect::<Vec<_>>()));
+    let writes = stored.clone();
+    let config = Config { communication: CommunicationConfig::ProcessBinary(workers), worker: WorkerConfig::default() };
+    let threads = timely::execute(config, move |worker| {
+        let mut replica = Replica::new(worker);
+        for (number, steps) in epochs.iter().enumerate() {
+            let (mut outputs, mut waits, mut index) = (Outputs::default(), Vec::new(), 0);
+            for chunks in steps {
+                for chunk in chunks {
+                    index += 1;
+                    if index as usize % workers == worker.index() {
+                        let placed = Placed { chunk, index, command: None, now: Default::default() };
+                        Findings::default().decode(placed, |input| replica.push(input)).unwrap();
+                    }
+                }
+                let mut step = replica.step(worker);
+                waits.append(&mut step.waits);
+                outputs.amend(step);
+            }
+            outputs.waits = waits;
+            writes.lock().unwrap()[number].extend(writes_of(&outputs));
+        }
+    });
+    assert!(threads.unwrap().join().iter().all(Result::is_ok));
+
+    let (mut lines, mut events) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+    let view = |writes: Vec<Write>| {
+        for write in writes {
+            match write {
+                Write::Line(table, key, Some(rest)) => _ = lines.insert((table, key), rest),
+                Write::Line(table, key, None) => _ = lines.remove(&(table, key)),
+                Write::Event(id, event) => events.entry(id).or_default().push(event),
+            }
+        }
+        let table = |name| {
+            lines
+                .iter()
+                .filter(|((table, _), _)| *table == name)
+                .map(|((_, key), rest)| format!("{key}{rest}"))
+                .collect()
+        };
+        View {
+            rows: table("rows"),
+            events: events.clone(),
+            aggregates: table("aggregates"),
+            waits: table("waits"),
+            open_letters: table("letters"),
+        }
+    };
+    std::mem::take(&mut *stored.lock().unwrap()).into_iter().map(view).collect()
+}
+
+enum Write {
+    /// A table, a key, and the rest of its line or `None` to remove it.
+    Line(&'static str, String, Option<String>),
+    Event(String, String),
+}
+
+fn writes_of(outputs: &Outputs) -> Vec<Write> {
+    fn text(value: Option<impl Display>) -> String {
+        value.map_or("-".into(), |value| value.to_string())
+    }
+    let money = |price: Option<Price>| text(price.map(Price::amount));
+    let mut writes = Vec::new();
+    let mut letters: Vec<LetterChange> = outputs.waits.iter().filter_map(|wait| wait.letter()).collect();
+    for change in &outputs.changes {
+        letters.extend_from_slice(&change.letters);
+        let id = change.entity.id.to_string();
+        for event in &change.events {
+            let (old, new) = match event.movement {
+                Movement::Price { old, new } => (money(old), money(new)),
+                Movement::Status { old, new } => (old.as_str().into(), new.as_str().into()),
+            };
+            writes.push(Write::Event(id.clone(), format!("{old} {new} {}", event.source.as_str())));
+        }
+        // A consumer's copy, so that a change that is not published fails too.
+        let Some(row) = change.new.as_ref().filter(|_| change.upserted.is_some()) else { continue };
+        let mut line = format!(" {} {}", row.snapshot.version.0, row.lineage().tenant_id);
+        if change.entity.kind > Kind::Project {
+            line += &format!(" {}", text(row.lineage().project_id));
+        }
+        if let Some(trade) = row.trade {
+            let (talent_status, status) = (trade.talent_status.as_str(), trade.status().as_str());
+            line += &format!(" {} {talent_status} {status} {}", text(row.lineage().currency_id), money(trade.price()));
+        }
+        writes.push(Write::Line("rows", id, Some(line)));
+    }
+    for (project, measures) in outputs.project_aggregates() {
+        let ends = [measures.price, measures.area]
+            .into_iter()
+            .flat_map(|range| [range.map(|ends| ends.0), range.map(|ends| ends.1)]);
+        let cells = measures
+            .objects
+            .map(|count| count.to_string())
+            .into_iter()
+            .chain(ends.chain([measures.avg_price_per_m2]).map(text));
+        writes.push(Write::Line(
+            "aggregates",
+            project.to_string(),
+            Some(cells.map(|cell| format!(" {cell}")).collect()),
+        ));
+    }
+    for wait in &outputs.waits {
+        writes.push(Write::Line(
+            "waits",
+            wait.parent.id.to_string(),
+            Some(format!(" {} {}", wait.state.as_str(), wait.children)),
+        ));
+    }
+    for LetterChange { action, .. } in letters {
+        let (id, code, line) = match action {
+            LetterAction::Open(letter) => (letter.identity.entity_id.unwrap(), letter.code, Some(String::new())),
+            LetterAction::Resolve { entity, code } => (entity.id, code, None),
+            other => unreachable!("no history gives {other:?}"),
+        };
+        writes.push(Write::Line("letters", format!("{id} {}", code.as_str()), line));
+    }
+    writes
+}

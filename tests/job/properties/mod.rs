@@ -1,0 +1,52 @@
+//! Seeded random histories, on which the product must agree with the sequential model.
+//!
+//! `PROPTEST_RNG_SEED` picks other histories, and `PROPTEST_CASES` how many.
+
+mod dataflow;
+mod whole_job;
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use crate::model::View;
+
+pub fn seeded(cases: u32) -> TestRunner {
+    let default = Config::default();
+    TestRunner::new(Config {
+        cases: if std::env::var_os("PROPTEST_CASES").is_some() { default.cases } else { cases },
+        rng_seed: if default.rng_seed == RngSeed::Random { RngSeed::Fixed(2027) } else { default.rng_seed },
+        failure_persistence: None,
+        max_shrink_time: 30_000,
+        ..default
+    })
+}
+
+/// Proves that the histories reached the states that they are meant to.
+#[derive(Default)]
+struct Reached(RefCell<BTreeSet<String>>);
+
+impl Reached {
+    fn note(&self, view: &View) {
+        let lines = view.waits.iter().chain(&view.open_letters).chain(view.events.values().flatten());
+        self.0.borrow_mut().extend(lines.flat_map(|line| line.split(' ')).map(str::to_owned));
+    }
+
+    fn assert_all(&self) {
+        let states = [
+            "Expired",
+            "Resolved",
+            "ResolvedLate",
+            "Cancelled",
+            "Crm",
+            "Booked",
+            "_HOLD_CONFLICT",
+            "_TRANSITION",
+            "_DUPLICATE",
+        ];
+        for state in states {
+            assert!(self.0.borrow().iter().any(|word| word.ends_with(state)), "no history reached {state}");
+        }
+    }
+}
