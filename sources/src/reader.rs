@@ -73,11 +73,15 @@ impl Reader {
     fn assign_new(&mut self, partitions: &BTreeMap<i32, Extent>) -> Result<()> {
         let mut assignment = TopicPartitionList::new();
         for (&partition, &extent) in partitions {
-            if !self.known.contains_key(&partition) && !self.halt_at_gap(partition, extent) {
+            if self.known.contains_key(&partition) {
+                continue;
+            }
+            // The survey may be older than the checkpoint, so it alone proves no gap.
+            if self.gap(partition, extent).is_none() || !self.halt_if_gap(partition)? {
                 let start = self.next_offsets.get(&partition).map_or(Offset::Beginning, |next| Offset::Offset(*next));
                 assignment.add_partition_offset(&self.topic, partition, start)?;
             }
-            self.known.entry(partition).or_insert(extent);
+            self.known.insert(partition, extent);
         }
         if assignment.count() > 0 {
             if self.known.len() > assignment.count() {
@@ -139,8 +143,7 @@ impl Reader {
     /// The client has stopped a partition, but does not say which.
     fn find_gaps(&mut self) -> Result<()> {
         for partition in self.known.keys().copied().collect::<Vec<_>>() {
-            let (first, end) = self.consumer.fetch_watermarks(&self.topic, partition, REQUEST_TIMEOUT)?;
-            self.halt_at_gap(partition, Extent { first, end });
+            self.halt_if_gap(partition)?;
         }
         if self.halted.is_empty() {
             bail!("cannot go on reading {}: {}", self.topic, self.consumer.context().last_error().unwrap_or_default());
@@ -148,21 +151,23 @@ impl Reader {
         Ok(())
     }
 
-    fn halt_at_gap(&mut self, partition: i32, Extent { first, end }: Extent) -> bool {
-        let gap = match self.next_offsets.get(&partition) {
-            Some(&next) if next < first => {
-                format!("offsets {next} to {} were deleted before they were read", first - 1)
-            }
-            Some(&next) if next > end => format!("it ends at {end}, before its checkpoint {next}; was it recreated?"),
-            _ => return false,
-        };
+    fn gap(&self, partition: i32, Extent { first, end }: Extent) -> Option<String> {
+        match *self.next_offsets.get(&partition)? {
+            next if next < first => Some(format!("offsets {next} to {} were deleted before they were read", first - 1)),
+            next if next > end => Some(format!("it ends at {end}, before its checkpoint {next}; was it recreated?")),
+            _ => None,
+        }
+    }
+
+    fn halt_if_gap(&mut self, partition: i32) -> Result<bool> {
+        let (first, end) = self.consumer.fetch_watermarks(&self.topic, partition, REQUEST_TIMEOUT)?;
+        let Some(gap) = self.gap(partition, Extent { first, end }) else { return Ok(false) };
         if self.halted.insert(partition) {
             let (topic, detail) = (self.topic.clone(), format!("partition {partition} is halted: {gap}"));
-            self.halts.send_modify(|halts| {
-                halts.push(TopicProblem { topic, partition: Some(partition), kind: ProblemKind::Halted, detail })
-            });
+            let halt = TopicProblem { topic, partition: Some(partition), kind: ProblemKind::Halted, detail };
+            self.halts.send_modify(|halts| halts.push(halt));
         }
-        true
+        Ok(true)
     }
 }
 

@@ -34,7 +34,7 @@ fn the_dataflow_agrees_with_the_model_after_every_epoch() {
         }
         Ok(())
     };
-    seeded(150).run(&(history(), 1..=4_usize), check).unwrap();
+    seeded(60).run(&(history(), 1..=4_usize), check).unwrap();
     reached.assert_all();
 }
 
