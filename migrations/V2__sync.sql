@@ -45,6 +45,7 @@ CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON sync.log
 -- Topics are named without the prefix, which the relay adds.
 CREATE TABLE sync.outbox (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    epoch bigint NOT NULL,
     topic text NOT NULL,
     queued_at timestamptz NOT NULL,
     format smallint NOT NULL,

@@ -55,7 +55,7 @@ pub struct Settings {
     pub workers: Option<u16>,
 
     /// About how many records one commit takes when the job is behind
-    #[arg(long, global = true, env = "TALENT_SYNC_EPOCH_MAX_EVENTS", default_value_t = 50_000, value_name = "N")]
+    #[arg(long, global = true, env = "TALENT_SYNC_EPOCH_MAX_EVENTS", default_value_t = 100_000, value_name = "N")]
     #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub epoch_max_events: u32,
 

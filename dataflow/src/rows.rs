@@ -31,7 +31,7 @@ pub fn show<'s>(
         // Rows are never deleted, so a retraction only ever comes with its replacement.
         let parents = parents.into_iter().filter(|(_, diff)| *diff > 0).map(|(news, _)| news).collect();
         let mut work = Work { step, inputs, parents, before: Vec::new() };
-        work.inputs.sort_by_key(|input| (input.entity.id, input.position));
+        work.inputs.sort_unstable_by_key(|input| (input.entity.id, input.position));
 
         let mut changes = Vec::new();
         let (mut inputs, mut parents) = (&work.inputs[..], &work.parents[..]);

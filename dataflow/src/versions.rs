@@ -41,7 +41,7 @@ pub fn accept(inputs: Stream<'_, Input>) -> Accepted<'_> {
     let mut newest: IndexMap<Id, (Version, Parents), foldhash::fast::RandomState> = IndexMap::default();
 
     let verdicts = each_step("Versions", inputs, no_updates, move |_, mut inputs: Vec<Input>, _| {
-        inputs.sort_unstable_by_key(|input| (input.entity.id, input.position));
+        inputs.sort_unstable_by_key(|input| input.position);
         let mut verdicts = Verdicts::default();
         inputs.retain(|input| {
             let Some(snapshot) = input.action.snapshot() else { return true };

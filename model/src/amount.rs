@@ -46,7 +46,7 @@ impl Amount {
 
 impl<const PLACES: u32> fmt::Display for Fixed<PLACES> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.to_decimal(), f)
+        write!(f, "{}.{:02$}", self.0 / Self::ONE, self.0 % Self::ONE, PLACES as usize)
     }
 }
 

@@ -62,6 +62,14 @@ macro_rules! entities {
                 )+})
             }
 
+            /// Whether both have the same fields, the `ruled` ones aside.
+            pub(crate) fn has_plain_fields_of(&self, other: &Self) -> bool {
+                match (self, other) {
+                    $((Self::$entity(one), Self::$entity(other)) => $(one.$column == other.$column)&&+,)+
+                    _ => false,
+                }
+            }
+
             pub(crate) fn visit(&self, visitor: &mut impl ColumnVisitor) {
                 match self {$(
                     Self::$entity(entity) => {

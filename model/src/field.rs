@@ -36,13 +36,18 @@ impl<'f, 'a> Fields<'f, 'a> {
         Self { object, nested: None, warnings }
     }
 
+    #[inline]
     pub fn get<F: Field>(&mut self, path: &'static str) -> Result<F, Misfit> {
         self.get_or(path, F::absent())
     }
 
+    // Inlined, the path is a constant that the compiler splits and compares in place.
+    #[inline(always)]
     pub fn get_or<F: Field>(&mut self, path: &'static str, default: Option<F>) -> Result<F, Misfit> {
-        let found = match path.split_once('.') {
-            Some((outer, name)) => self.enter(outer).map_err(|misfit| misfit.within(outer))?.value(name),
+        let found = match path.bytes().position(|byte| byte == b'.') {
+            Some(dot) => {
+                self.enter(&path[..dot]).map_err(|misfit| misfit.within(&path[..dot]))?.value(&path[dot + 1..])
+            }
             None => self.object.value(path),
         };
         found

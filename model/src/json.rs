@@ -78,10 +78,14 @@ impl<'a> Object<'a> {
     }
 
     /// The member's JSON text, which may be `null`.
+    #[inline]
     pub fn member(&self, name: &str) -> Result<Option<&'a str>, Misfit> {
         let mut found = None;
-        for (key, json) in &self.members {
-            if key.eq_ignore_ascii_case(name.as_bytes()) && found.replace(*json).is_some_and(|first| first != *json) {
+        let name = name.as_bytes();
+        for (key, json) in self.members.iter().filter(|(key, _)| key.len() == name.len()) {
+            // Comparing exactly is quicker, and most often enough.
+            let is_match = **key == *name || key.eq_ignore_ascii_case(name);
+            if is_match && found.replace(*json).is_some_and(|first| first != *json) {
                 return Err(Misfit::new("given twice, with different values"));
             }
         }
@@ -89,6 +93,7 @@ impl<'a> Object<'a> {
     }
 
     /// The member's JSON text, or `None` if it is absent or null.
+    #[inline]
     pub fn value(&self, name: &str) -> Result<Option<&'a str>, Misfit> {
         Ok(self.member(name)?.filter(|json| *json != "null"))
     }

@@ -64,15 +64,12 @@ impl Row {
 
     /// Visits every column that the sync writes or publishes, `id` first.
     pub fn visit(&self, visitor: &mut impl ColumnVisitor) {
-        let Snapshot { id, version, cause, body, .. } = &*self.snapshot;
-        let lineage = self.lineage();
-        visitor.visit("id", Use::Both, id);
+        self.visit_volatile(visitor);
+        let (Snapshot { id, body, .. }, lineage) = (&*self.snapshot, self.lineage());
         visitor.visit("external_talent_id", Use::Both, id);
         visitor.visit("tenant_id", Use::Both, &lineage.tenant_id);
         visitor.visit("sync_source", Use::Both, &"TalentChessboard");
         visitor.visit("created_by_user_id", Use::Both, &"system-talent-sync");
-        visitor.visit("replica_version", Use::Both, version);
-        visitor.visit("last_synced_at", Use::Both, &cause.occurred_at);
         body.visit(visitor);
         match body.kind() {
             Kind::Project => {
@@ -85,8 +82,17 @@ impl Row {
             Kind::Layout | Kind::PropertyObject => visitor.visit("project_id", Use::Both, &lineage.project_id),
             _ => {}
         }
-        if let Some(trade) = self.trade {
+        if self.trade.is_some() {
             visitor.visit("currency_id", Use::Both, &lineage.currency_id);
+        }
+    }
+
+    /// Visits `id` and the columns that most snapshots change: the version, status and price.
+    pub fn visit_volatile(&self, visitor: &mut impl ColumnVisitor) {
+        visitor.visit("id", Use::Both, &self.snapshot.id);
+        visitor.visit("replica_version", Use::Both, &self.snapshot.version);
+        visitor.visit("last_synced_at", Use::Both, &self.snapshot.cause.occurred_at);
+        if let Some(trade) = self.trade {
             visitor.visit("talent_status", Use::Both, &trade.talent_status);
             visitor.visit("talent_price", Use::Both, &trade.talent_price);
             visitor.visit("refused_status", Use::Stored, &trade.refused_status);
@@ -95,6 +101,10 @@ impl Row {
             visitor.visit("status_source", Use::Published, &trade.status_source());
             visitor.visit("price", Use::Published, &trade.price());
         }
+    }
+
+    pub fn differs_only_in_volatile(&self, other: &Self) -> bool {
+        self.lineage() == other.lineage() && self.snapshot.body.has_plain_fields_of(&other.snapshot.body)
     }
 
     /// Whether both rows agree in every column apart from status and price.

@@ -37,7 +37,8 @@ pub async fn begin(session: &Session, epoch: &Epoch) -> Result<u64> {
 
 async fn try_all(session: &Session, epoch: &Epoch) -> Result<Option<Busy>> {
     for (kind, writes) in epoch.shares.iter().flat_map(|share| &share.tables) {
-        if let Some(id) = try_rows(session, *kind, &writes.updated_ids).await? {
+        let ids = [&writes.updates.ids[..], &writes.volatile_updates.ids].concat();
+        if let Some(id) = try_rows(session, *kind, ids).await? {
             return Ok(Some(Busy::Row(EntityRef { kind: *kind, id })));
         }
         if !writes.inserted_developers.is_empty() {
@@ -51,13 +52,12 @@ async fn try_all(session: &Session, epoch: &Epoch) -> Result<Option<Busy>> {
 }
 
 /// Returns a row that stayed busy, if any.
-async fn try_rows(session: &Session, kind: Kind, ids: &[Id]) -> Result<Option<Id>> {
+async fn try_rows(session: &Session, kind: Kind, mut busy: Vec<Id>) -> Result<Option<Id>> {
     let lock = format!(
         "SELECT id FROM unnest($1::uuid[]) wanted (id)
          WHERE NOT EXISTS (SELECT FROM chessboard.{} t WHERE t.id = wanted.id FOR NO KEY UPDATE SKIP LOCKED)",
         kind.table()
     );
-    let mut busy = ids.to_vec();
     let mut give_up_at = None;
     while !busy.is_empty() {
         busy = session.query(&lock, &[&busy]).await?.iter().map(|row| row.get(0)).collect();

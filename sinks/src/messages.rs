@@ -66,6 +66,8 @@ struct OpenTopic {
 
 pub struct Messages {
     base_version: i64,
+    /// Event ids count up from a random UUID. That is as unique as drawing each, and compresses.
+    last_event_id: (u64, u64),
     topics: BTreeMap<Topic, OpenTopic>,
     value: Vec<u8>,
     outbox: Outbox,
@@ -73,7 +75,8 @@ pub struct Messages {
 
 impl Messages {
     pub fn new(base_version: i64) -> Self {
-        Self { base_version, topics: BTreeMap::new(), value: Vec::new(), outbox: Outbox::default() }
+        let last_event_id = Uuid::new_v4().as_u64_pair();
+        Self { base_version, last_event_id, topics: BTreeMap::new(), value: Vec::new(), outbox: Outbox::default() }
     }
 
     /// Adds an entity's events. The `-upserted` one shows the state after the others, so it is last.
@@ -119,7 +122,8 @@ impl Messages {
         let (open, out) = (self.topics.entry(topic).or_default(), &mut self.value);
         out.clear();
         out.extend_from_slice(br#"{"eventId":"#);
-        Id::from(Uuid::new_v4()).write_json(out);
+        self.last_event_id.1 += 1;
+        Id::from(Uuid::from_u64_pair(self.last_event_id.0, self.last_event_id.1)).write_json(out);
         out.extend_from_slice(br#","occurredAt":"#);
         cause.occurred_at.write_json(out);
         out.extend_from_slice(br#","correlationId":"#);

@@ -1,7 +1,8 @@
 //! One worker's changes, encoded for the commit. Workers do this in parallel, and without I/O.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use talent_sync_model::change::{Change, Write};
 use talent_sync_model::event::Cause;
 use talent_sync_model::id::{CommandId, Id};
@@ -10,7 +11,7 @@ use talent_sync_model::letter::LetterChange;
 use talent_sync_model::time::Timestamp;
 
 use crate::messages::{Messages, Outbox};
-use crate::tables::{Records, Tuples};
+use crate::tables::{Records, Tuples, Volatile};
 
 #[derive(Default)]
 pub struct Share {
@@ -31,7 +32,7 @@ pub(crate) struct Writes {
     pub inserts: Tuples,
     pub inserted_developers: Vec<Id>,
     pub updates: Records,
-    pub updated_ids: Vec<Id>,
+    pub volatile_updates: Records,
 }
 
 impl Share {
@@ -60,8 +61,11 @@ impl Share {
                     writes.inserted_developers.extend((kind == Kind::Developer).then_some(id));
                 }
                 Write::Update => {
-                    writes.updates.push(row);
-                    writes.updated_ids.push(id);
+                    // A redone change's `old` is not the row that Postgres has.
+                    match change.old.as_ref().filter(|old| !change.is_redone && old.differs_only_in_volatile(row)) {
+                        Some(_) => writes.volatile_updates.push(id, &Volatile(row)),
+                        None => writes.updates.push(id, row),
+                    }
                 }
             }
         }

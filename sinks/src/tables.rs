@@ -28,6 +28,15 @@ impl Columns for Row {
     }
 }
 
+/// The few columns of a row that a price change or a sale writes.
+pub struct Volatile<'a>(pub &'a Row);
+
+impl Columns for Volatile<'_> {
+    fn visit(&self, visitor: &mut impl ColumnVisitor) {
+        self.0.visit_volatile(visitor);
+    }
+}
+
 impl Columns for (Id, Measures) {
     fn visit(&self, visitor: &mut impl ColumnVisitor) {
         visitor.visit("project_id", Use::Stored, &self.0);
@@ -52,18 +61,18 @@ impl Tuples {
 #[derive(Debug, Default)]
 pub struct Records {
     bytes: BytesMut,
-    count: i32,
+    pub ids: Vec<Id>,
 }
 
 impl Records {
-    pub fn push(&mut self, row: &impl Columns) {
+    pub fn push(&mut self, id: Id, row: &impl Columns) {
         let start = self.bytes.len();
         self.bytes.put_i64(0);
         let columns = i32::from(Encoder::encode(row, &mut self.bytes, true));
         let length = (self.bytes.len() - start - 4) as i32;
         self.bytes[start..start + 4].copy_from_slice(&length.to_be_bytes());
         self.bytes[start + 4..start + 8].copy_from_slice(&columns.to_be_bytes());
-        self.count += 1;
+        self.ids.push(id);
     }
 }
 
@@ -71,7 +80,7 @@ impl ToSql for Records {
     fn to_sql(&self, ty: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
         let postgres_types::Kind::Array(element) = ty.kind() else { return Err("expected an array".into()) };
         let (dimensions, has_nulls, lower_bound) = (1, 0, 1);
-        for word in [dimensions, has_nulls, element.oid() as i32, self.count, lower_bound] {
+        for word in [dimensions, has_nulls, element.oid() as i32, self.ids.len() as i32, lower_bound] {
             out.put_i32(word);
         }
         out.extend_from_slice(&self.bytes);
@@ -129,15 +138,17 @@ pub struct Table {
 }
 
 impl Table {
-    pub async fn replica(session: &Session, kind: Kind) -> Result<Self> {
-        Self::new(session, "chessboard", &kind.table(), &Row::blank(kind)).await
+    /// The statements for all of a replica table's columns, and for its [`Volatile`] ones.
+    pub async fn replica(session: &Session, kind: Kind) -> Result<[Self; 2]> {
+        let (name, row) = (format!("chessboard.{}", kind.table()), Row::blank(kind));
+        Ok([Self::new(session, name.clone(), &row).await?, Self::new(session, name, &Volatile(&row)).await?])
     }
 
     pub async fn project_aggregates(session: &Session) -> Result<Self> {
-        Self::new(session, "analytics", "project_aggregates", &(Id::default(), Measures::default())).await
+        Self::new(session, "analytics.project_aggregates".into(), &(Id::default(), Measures::default())).await
     }
 
-    async fn new(session: &Session, schema: &str, table: &str, sample: &impl Columns) -> Result<Self> {
+    async fn new(session: &Session, name: String, sample: &impl Columns) -> Result<Self> {
         let mut layout = Layout::default();
         sample.visit(&mut layout);
         let list = |columns: &[(&str, Type)], spell: &dyn Fn(&str, &Type) -> String| {
@@ -147,8 +158,7 @@ impl Table {
                 .collect::<Vec<_>>()
                 .join(", ")
         };
-        let (name, staged, (key, _)) =
-            (format!("{schema}.{table}"), format!("pg_temp.staged_{table}"), layout.0[0].clone());
+        let (staged, key) = (format!("pg_temp.{}_{}", name.replace('.', "_"), layout.0.len()), layout.0[0].0);
         let definitions = list(&layout.0, &|column, sql_type| format!("{column} {}", sql_type.name()));
         session.run(&format!("CREATE TYPE {staged} AS ({definitions})")).await?;
 
@@ -187,15 +197,19 @@ impl Table {
     }
 
     pub async fn update(&self, session: &Session, records: &Records) -> Result<()> {
-        if records.count > 0 {
+        if !records.ids.is_empty() {
             let updated = session.execute(&self.update, &[records]).await?;
-            ensure!(updated == records.count as u64, "{} lacks rows that the job wrote earlier", self.name);
+            ensure!(
+                updated == records.ids.len() as u64,
+                "something, such as a trigger, kept rows of {} from being updated",
+                self.name
+            );
         }
         Ok(())
     }
 
     pub async fn upsert(&self, session: &Session, records: &Records) -> Result<()> {
-        if records.count > 0 {
+        if !records.ids.is_empty() {
             session.execute(&self.upsert, &[records]).await?;
         }
         Ok(())

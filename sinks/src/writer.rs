@@ -5,23 +5,28 @@
 //! [`Writer::commit`] then stores all of it, or nothing.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use chrono::Utc;
 use talent_sync_clients::postgres::{Lock, Session, array};
 use talent_sync_model::chunk::SealedChunk;
+use talent_sync_model::column::Column;
 use talent_sync_model::event::Cause;
 use talent_sync_model::id::Id;
 use talent_sync_model::kind::Kind;
 use talent_sync_model::labels::Label;
+use talent_sync_model::text::Text;
 use talent_sync_model::time::Timestamp;
 use talent_sync_model::trade::PinChange;
+use tokio_postgres::binary_copy::BinaryCopyInWriter;
+use tokio_postgres::types::Type;
 
 use crate::epoch::Epoch;
 pub use crate::letters::Announcement;
 use crate::letters::Letters;
-use crate::messages::{Messages, Topic};
+use crate::messages::Messages;
 use crate::tables::{Records, Table};
 use crate::{locks, waits};
 
@@ -36,7 +41,7 @@ const SETTINGS: &str = "
 
 pub struct Writer {
     session: Session,
-    replica: BTreeMap<Kind, Table>,
+    replica: BTreeMap<Kind, [Table; 2]>,
     project_aggregates: Table,
     wait_deadline: Duration,
     epoch: i64,
@@ -124,15 +129,20 @@ impl Writer {
         let mut outbox = Vec::new();
         for share in std::mem::take(&mut epoch.shares) {
             for (kind, writes) in share.tables {
-                self.replica[&kind].update(session, &writes.updates).await?;
-                self.replica[&kind].insert(session, writes.inserts).await?;
+                let [whole, volatile] = &self.replica[&kind];
+                volatile.update(session, &writes.volatile_updates).await?;
+                whole.update(session, &writes.updates).await?;
+                whole.insert(session, writes.inserts).await?;
             }
             waits::write_backlogs(session, share.backlogs).await?;
             outbox.extend(share.outbox.chunks);
         }
         outbox.extend(messages.finish().chunks);
-        write_outbox(session, &outbox, now).await?;
-        write_log(session, number, &epoch.log, now).await?;
+        let outbox = outbox.iter().map(|(topic, chunk)| (Text::from(&*topic.name()), chunk));
+        copy_chunks(session, "sync.outbox (epoch, queued_at, topic, format, records, bytes)", number, now, outbox)
+            .await?;
+        let log = epoch.log.iter().enumerate().map(|(index, chunk)| (index as i32, chunk));
+        copy_chunks(session, "sync.log (epoch, logged_at, chunk, format, records, bytes)", number, now, log).await?;
         write_progress(session, &epoch).await?;
 
         session.run("COMMIT").await?;
@@ -143,7 +153,7 @@ impl Writer {
     async fn write_aggregates(&self, epoch: &Epoch, now: Timestamp, messages: &mut Messages) -> Result<()> {
         let mut records = Records::default();
         for aggregates @ (project_id, measures) in &epoch.project_aggregates {
-            records.push(aggregates);
+            records.push(*project_id, aggregates);
             let cause = epoch.shares.iter().filter_map(|share| share.project_causes.get(project_id)).max();
             messages.push_aggregates(
                 *project_id,
@@ -155,24 +165,24 @@ impl Writer {
     }
 }
 
-async fn write_log(session: &Session, epoch: i64, log: &[SealedChunk], now: Timestamp) -> Result<()> {
-    if !log.is_empty() {
-        let insert = "INSERT INTO sync.log (epoch, logged_at, format, records, bytes, chunk)
-                      SELECT $1, $2, * FROM unnest($3::smallint[], $4::integer[], $5::bytea[]) WITH ORDINALITY";
-        let (formats, records) = (array(log, |chunk| chunk.format), array(log, |chunk| chunk.records));
-        session.execute(insert, &[&epoch, &now, &formats, &records, &array(log, |chunk| &chunk.bytes)]).await?;
+/// Appends chunks to a table, each under the label that it is paired with.
+async fn copy_chunks<'a, L: Column + Sync>(
+    session: &Session,
+    table_and_columns: &str,
+    epoch: i64,
+    now: Timestamp,
+    chunks: impl ExactSizeIterator<Item = (L, &'a SealedChunk)>,
+) -> Result<()> {
+    if chunks.len() == 0 {
+        return Ok(());
     }
-    Ok(())
-}
-
-async fn write_outbox(session: &Session, outbox: &[(Topic, SealedChunk)], now: Timestamp) -> Result<()> {
-    if !outbox.is_empty() {
-        let insert = "INSERT INTO sync.outbox (queued_at, topic, format, records, bytes)
-                      SELECT $1, * FROM unnest($2::text[], $3::smallint[], $4::integer[], $5::bytea[])";
-        let (topics, formats) = (array(outbox, |(topic, _)| topic.name()), array(outbox, |(_, chunk)| chunk.format));
-        let (records, bytes) = (array(outbox, |(_, chunk)| chunk.records), array(outbox, |(_, chunk)| &chunk.bytes));
-        session.execute(insert, &[&now, &topics, &formats, &records, &bytes]).await?;
+    let copy = session.prepare(&format!("COPY {table_and_columns} FROM STDIN (FORMAT binary)")).await?;
+    let types = [Type::INT8, Type::TIMESTAMPTZ, L::TYPE, Type::INT2, Type::INT4, Type::BYTEA];
+    let mut rows = pin!(BinaryCopyInWriter::new(session.client.copy_in(&copy).await?, &types));
+    for (label, chunk) in chunks {
+        rows.as_mut().write(&[&epoch, &now, &label, &chunk.format, &chunk.records, &chunk.bytes]).await?;
     }
+    rows.finish().await?;
     Ok(())
 }
 

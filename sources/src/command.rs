@@ -10,7 +10,7 @@ use talent_sync_model::id::CommandId;
 use talent_sync_model::log::Entry;
 
 /// Enough for the writer to have its next epoch ready while it commits one.
-const MAX_QUEUED_CHUNKS: i64 = 150;
+const MAX_QUEUED_CHUNKS: i64 = 250;
 const POLL: Duration = Duration::from_millis(10);
 
 pub struct Command {

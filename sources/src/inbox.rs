@@ -8,7 +8,7 @@ use talent_sync_model::kind::{EntityRef, Kind};
 use talent_sync_model::log::Entry;
 use talent_sync_model::time::Timestamp;
 
-const EPOCH_MAX_CHUNKS: i64 = 64;
+const EPOCH_MAX_CHUNKS: i64 = 100;
 const EPOCH_MAX_EXPIRIES: i64 = 10_000;
 
 pub struct Queued {
