@@ -138,5 +138,5 @@ CREATE TABLE chessboard.property_objects (
     pin_status text CHECK (pin_status IN ('Reserved', 'Booked', 'Sold')),
     hold_expires_at timestamptz,
     local_price numeric(17, 2) CHECK (local_price > 0 AND local_price <> 'NaN')
-) WITH (fillfactor = 90);
+) WITH (fillfactor = 85);
 CREATE INDEX ON chessboard.property_objects (project_id, building_id);

@@ -50,7 +50,7 @@ pub struct Settings {
     #[arg(long, global = true, env = "TALENT_SYNC_LISTEN", value_name = "IP:PORT")]
     pub listen: Option<SocketAddr>,
 
-    /// Dataflow threads [default: half of the cores, at most 8]
+    /// Dataflow threads [default: one for each core, at most 8]
     #[arg(long, global = true, env = "TALENT_SYNC_WORKERS", value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
     pub workers: Option<u16>,
 
@@ -112,9 +112,8 @@ impl Settings {
             .transpose()
     }
 
-    /// Kafka's client and the commit need cores too.
     pub fn workers(&self) -> usize {
-        let half_of_cores = || std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8));
-        self.workers.map_or_else(half_of_cores, usize::from)
+        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
+        self.workers.map_or_else(cores, usize::from)
     }
 }

@@ -3,6 +3,8 @@
 //! This is a fold and not a maximum: the finality of a sale and the price events depend on every
 //! accepted snapshot, in log order. Of two snapshots with one version, the first in the log wins.
 
+use std::cell::RefCell;
+use std::mem::take;
 use std::rc::Rc;
 
 use differential_dataflow::Hashable;
@@ -62,13 +64,14 @@ pub fn accept(inputs: Stream<'_, Input>) -> Accepted<'_> {
             verdicts.links.extend(new_parents.map(|parent| ((parent, snapshot.id), 1)));
             true
         });
-        vec![Rc::new(Verdicts { inputs, ..verdicts })]
+        vec![Rc::new(RefCell::new(Verdicts { inputs, ..verdicts }))]
     });
 
+    // Each part has one reader, which can take it instead of copying it.
     Accepted {
-        inputs: verdicts.clone().flat_map(|verdicts| verdicts.inputs.clone()),
-        links: to_collection(verdicts.clone(), |verdicts| verdicts.links.clone()),
-        received: to_collection(verdicts.clone(), |verdicts| verdicts.received.clone()),
-        stale: verdicts.flat_map(|verdicts| verdicts.stale.clone()),
+        inputs: verdicts.clone().flat_map(|verdicts| take(&mut verdicts.borrow_mut().inputs)),
+        links: to_collection(verdicts.clone(), |verdicts| take(&mut verdicts.borrow_mut().links)),
+        received: to_collection(verdicts.clone(), |verdicts| take(&mut verdicts.borrow_mut().received)),
+        stale: verdicts.flat_map(|verdicts| take(&mut verdicts.borrow_mut().stale)),
     }
 }

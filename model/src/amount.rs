@@ -34,6 +34,12 @@ impl<const PLACES: u32> Fixed<PLACES> {
         u64::try_from(units).ok().map(Self)
     }
 
+    /// The text in pieces, which is several times quicker than formatting it.
+    pub(crate) fn spell<'a>(self, whole: &'a mut itoa::Buffer, fraction: &'a mut itoa::Buffer) -> [&'a str; 3] {
+        // The added 1 keeps the fraction's leading zeros.
+        [whole.format(self.0 / Self::ONE), ".", &fraction.format(Self::ONE + self.0 % Self::ONE)[1..]]
+    }
+
     pub fn to_decimal(self) -> Decimal {
         Decimal::from_i128_with_scale(self.0.into(), PLACES)
     }
@@ -46,7 +52,9 @@ impl Amount {
 
 impl<const PLACES: u32> fmt::Display for Fixed<PLACES> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{:02$}", self.0 / Self::ONE, self.0 % Self::ONE, PLACES as usize)
+        self.spell(&mut itoa::Buffer::new(), &mut itoa::Buffer::new())
+            .into_iter()
+            .try_for_each(|part| f.write_str(part))
     }
 }
 

@@ -1,7 +1,6 @@
 //! How each type is written to Postgres, read back from it, and written to an outgoing payload.
 
 use std::error::Error;
-use std::io::Write;
 
 use bytes::BytesMut;
 use chrono::{DateTime, NaiveDate, Utc};
@@ -10,7 +9,7 @@ use rust_decimal::Decimal;
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::amount::{Amount, Price, Ratio};
+use crate::amount::{Amount, Fixed, Price, Ratio};
 use crate::id::{CommandId, Id, Version};
 use crate::labels::{Label, Schema, Schemas};
 use crate::text::{Designation, Text};
@@ -123,9 +122,9 @@ json_column!(Designation, TEXT, |value, out| json(out, value));
 json_column!(Version, INT8, |value, out| json(out, value));
 json_column!(Schemas, JSONB, |value, out| json(out, value));
 json_column!(Id, UUID, |id, out| quoted(out, id.encode(&mut [0; 36])));
-json_column!(Timestamp, TIMESTAMPTZ, |instant, out| quoted(out, &instant.to_string()));
-json_column!(Amount, NUMERIC, |amount, out| write!(out, "{amount}").expect(IN_MEMORY));
-json_column!(Ratio, NUMERIC, |ratio, out| write!(out, "{ratio}").expect(IN_MEMORY));
+json_column!(Timestamp, TIMESTAMPTZ, |instant, out| quoted(out, &instant.to_rfc3339()));
+json_column!(Amount, NUMERIC, |amount, out| decimal(out, *amount));
+json_column!(Ratio, NUMERIC, |ratio, out| decimal(out, *ratio));
 json_column!(Price, NUMERIC, |price, out| price.amount().write_json(out));
 
 impl<C: Column> Column for Option<C> {
@@ -151,6 +150,12 @@ const IN_MEMORY: &str = "writing a plain value to memory cannot fail";
 
 fn json(out: &mut Vec<u8>, value: &impl Serialize) {
     serde_json::to_writer(out, value).expect(IN_MEMORY);
+}
+
+fn decimal<const PLACES: u32>(out: &mut Vec<u8>, value: Fixed<PLACES>) {
+    for part in value.spell(&mut itoa::Buffer::new(), &mut itoa::Buffer::new()) {
+        out.extend_from_slice(part.as_bytes());
+    }
 }
 
 /// Writes text that is known to need no escapes.

@@ -84,10 +84,8 @@ impl Reader {
             self.known.insert(partition, extent);
         }
         if assignment.count() > 0 {
-            if self.known.len() > assignment.count() {
-                // Without this the consumer learns of added partitions only minutes later.
-                self.consumer.fetch_metadata(Some(&self.topic), REQUEST_TIMEOUT).ok();
-            }
+            // A consumer that has to look for a leader starts late, and minutes late on an added partition.
+            self.consumer.fetch_metadata(Some(&self.topic), REQUEST_TIMEOUT).ok();
             self.consumer.incremental_assign(&assignment)?;
         }
         Ok(())
