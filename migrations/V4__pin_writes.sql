@@ -71,9 +71,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- Runs as its owner, so that PIN's role needs no rights in schema sync.
-CREATE FUNCTION sync.record_pin_change() RETURNS trigger LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION sync.check_pin_change() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NEW.pin_status IS DISTINCT FROM OLD.pin_status AND NEW.pin_status IS NOT NULL THEN
         IF OLD.talent_status = 'Sold' THEN
@@ -86,18 +84,29 @@ BEGIN
     IF NEW.local_price IS DISTINCT FROM OLD.local_price THEN
         NEW.uses_local_price := NEW.local_price IS NOT NULL;
     END IF;
+    RETURN NEW;
+END $$;
+
+-- Triggers fire in the order of their names. This one follows guard_row, and any that PIN adds.
+CREATE TRIGGER zz_check_pin_change BEFORE UPDATE ON chessboard.property_objects FOR EACH ROW
+    WHEN (NEW.pin_status IS DISTINCT FROM OLD.pin_status OR NEW.local_price IS DISTINCT FROM OLD.local_price)
+    EXECUTE FUNCTION sync.check_pin_change();
+
+-- Runs as its owner, so that PIN's role needs no rights in schema sync.
+CREATE FUNCTION sync.record_pin_change() RETURNS trigger LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
     INSERT INTO sync.pin_changes (object_id, seen_version, pin_status, local_price,
                                   old_pin_status, old_local_price, old_uses_local_price, changed_at, correlation_id)
     VALUES (OLD.id, OLD.replica_version, NEW.pin_status, NEW.local_price,
             OLD.pin_status, OLD.local_price, OLD.uses_local_price, clock_timestamp(),
             left(nullif(current_setting('talent_sync.correlation_id', true), ''), 1000));
     NOTIFY talent_sync;
-    RETURN NEW;
+    RETURN NULL;
 END $$;
 REVOKE ALL ON FUNCTION sync.record_pin_change FROM PUBLIC;
 
--- Triggers fire in the order of their names, so this one follows guard_row.
-CREATE TRIGGER record_pin_change BEFORE UPDATE ON chessboard.property_objects FOR EACH ROW
+CREATE TRIGGER record_pin_change AFTER UPDATE ON chessboard.property_objects FOR EACH ROW
     WHEN (NEW.pin_status IS DISTINCT FROM OLD.pin_status OR NEW.local_price IS DISTINCT FROM OLD.local_price)
     EXECUTE FUNCTION sync.record_pin_change();
 

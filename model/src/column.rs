@@ -26,6 +26,9 @@ pub trait Column: ToSql {
 pub enum Use {
     /// In the table and in the outgoing payload.
     Both,
+    /// In both, but never updated. Setting a unique column, even to its own value, would need a
+    /// stronger lock than the commit takes.
+    Constant,
     /// In the table only: the sync's own bookkeeping.
     Stored,
     /// In the payload only: Postgres generates the table's copy.

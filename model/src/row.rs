@@ -66,10 +66,10 @@ impl Row {
     pub fn visit(&self, visitor: &mut impl ColumnVisitor) {
         self.visit_volatile(visitor);
         let (Snapshot { id, body, .. }, lineage) = (&*self.snapshot, self.lineage());
-        visitor.visit("external_talent_id", Use::Both, id);
+        visitor.visit("external_talent_id", Use::Constant, id);
         visitor.visit("tenant_id", Use::Both, &lineage.tenant_id);
-        visitor.visit("sync_source", Use::Both, &"TalentChessboard");
-        visitor.visit("created_by_user_id", Use::Both, &"system-talent-sync");
+        visitor.visit("sync_source", Use::Constant, &"TalentChessboard");
+        visitor.visit("created_by_user_id", Use::Constant, &"system-talent-sync");
         body.visit(visitor);
         match body.kind() {
             Kind::Project => {

@@ -4,12 +4,14 @@
 //! lock at most, as the first thing in its transaction, and takes the rest only if they are free.
 //! If one stays busy, it lets everything go and starts again by waiting for that one.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use talent_sync_clients::postgres::{Lock, Session};
 use talent_sync_model::id::Id;
 use talent_sync_model::kind::{EntityRef, Kind};
+use tokio_postgres::error::SqlState;
 
 use crate::epoch::Epoch;
 
@@ -18,6 +20,7 @@ const PATIENCE: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Debug)]
 enum Busy {
+    Table(Kind),
     Row(EntityRef),
     DeveloperClaims,
 }
@@ -36,6 +39,13 @@ pub async fn begin(session: &Session, epoch: &Epoch) -> Result<u64> {
 }
 
 async fn try_all(session: &Session, epoch: &Epoch) -> Result<Option<Busy>> {
+    let kinds: BTreeSet<Kind> = epoch.shares.iter().flat_map(|share| share.tables.keys().copied()).collect();
+    for kind in kinds {
+        match session.client.batch_execute(&format!("{} NOWAIT", lock_table(kind))).await {
+            Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => return Ok(Some(Busy::Table(kind))),
+            result => result?,
+        }
+    }
     for (kind, writes) in epoch.shares.iter().flat_map(|share| &share.tables) {
         let ids = [&writes.updates.ids[..], &writes.volatile_updates.ids].concat();
         if let Some(id) = try_rows(session, *kind, ids).await? {
@@ -49,6 +59,11 @@ async fn try_all(session: &Session, epoch: &Epoch) -> Result<Option<Busy>> {
         }
     }
     Ok(None)
+}
+
+/// The lock that a write would otherwise wait for later, behind PIN's `CREATE INDEX` or the like.
+fn lock_table(kind: Kind) -> String {
+    format!("LOCK TABLE chessboard.{} IN ROW EXCLUSIVE MODE", kind.table())
 }
 
 /// Returns a row that stayed busy, if any.
@@ -71,6 +86,7 @@ async fn try_rows(session: &Session, kind: Kind, mut busy: Vec<Id>) -> Result<Op
 
 async fn wait_for(session: &Session, busy: Busy) -> Result<()> {
     match busy {
+        Busy::Table(kind) => session.run(&lock_table(kind)).await,
         Busy::DeveloperClaims => session.run(&format!("SELECT pg_advisory_xact_lock({})", Lock::DeveloperClaims)).await,
         Busy::Row(EntityRef { kind, id }) => {
             let table = kind.table();

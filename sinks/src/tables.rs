@@ -96,13 +96,13 @@ impl ToSql for Records {
 
 struct Encoder<'a> {
     out: &'a mut BytesMut,
-    with_types: bool,
+    for_update: bool,
     columns: i16,
 }
 
 impl Encoder<'_> {
-    fn encode(row: &impl Columns, out: &mut BytesMut, with_types: bool) -> i16 {
-        let mut encoder = Encoder { out, with_types, columns: 0 };
+    fn encode(row: &impl Columns, out: &mut BytesMut, for_update: bool) -> i16 {
+        let mut encoder = Encoder { out, for_update, columns: 0 };
         row.visit(&mut encoder);
         encoder.columns
     }
@@ -110,8 +110,8 @@ impl Encoder<'_> {
 
 impl ColumnVisitor for Encoder<'_> {
     fn visit<C: Column>(&mut self, _: &'static str, usage: Use, value: &C) {
-        if usage != Use::Published {
-            if self.with_types {
+        if is_written(usage, self.for_update) {
+            if self.for_update {
                 self.out.put_u32(C::TYPE.oid());
             }
             write_binary(value, self.out);
@@ -120,12 +120,27 @@ impl ColumnVisitor for Encoder<'_> {
     }
 }
 
-#[derive(Default)]
-struct Layout(Vec<(&'static str, Type)>);
+fn is_written(usage: Use, for_update: bool) -> bool {
+    usage != Use::Published && !(for_update && usage == Use::Constant)
+}
+
+/// The quoted names and the types of the columns that an insert, or an update, writes.
+struct Layout {
+    for_update: bool,
+    columns: Vec<(String, Type)>,
+}
+
+impl Layout {
+    fn of(sample: &impl Columns, for_update: bool) -> Vec<(String, Type)> {
+        let mut layout = Self { for_update, columns: Vec::new() };
+        sample.visit(&mut layout);
+        layout.columns
+    }
+}
 
 impl ColumnVisitor for Layout {
     fn visit<C: Column>(&mut self, name: &'static str, usage: Use, _: &C) {
-        self.0.extend((usage != Use::Published).then_some((name, C::TYPE)));
+        self.columns.extend(is_written(usage, self.for_update).then(|| (format!("\"{name}\""), C::TYPE)));
     }
 }
 
@@ -149,27 +164,23 @@ impl Table {
     }
 
     async fn new(session: &Session, name: String, sample: &impl Columns) -> Result<Self> {
-        let mut layout = Layout::default();
-        sample.visit(&mut layout);
-        let list = |columns: &[(&str, Type)], spell: &dyn Fn(&str, &Type) -> String| {
-            columns
-                .iter()
-                .map(|(name, sql_type)| spell(&format!("\"{name}\""), sql_type))
-                .collect::<Vec<_>>()
-                .join(", ")
+        let (inserted, updated) = (Layout::of(sample, false), Layout::of(sample, true));
+        let list = |columns: &[(String, Type)], spell: &dyn Fn(&str, &Type) -> String| {
+            columns.iter().map(|(column, sql_type)| spell(column, sql_type)).collect::<Vec<_>>().join(", ")
         };
-        let (staged, key) = (format!("pg_temp.{}_{}", name.replace('.', "_"), layout.0.len()), layout.0[0].0);
-        let definitions = list(&layout.0, &|column, sql_type| format!("{column} {}", sql_type.name()));
+        let (staged, key) = (format!("pg_temp.{}_{}", name.replace('.', "_"), updated.len()), &updated[0].0);
+        let definitions = list(&updated, &|column, sql_type| format!("{column} {}", sql_type.name()));
         session.run(&format!("CREATE TYPE {staged} AS ({definitions})")).await?;
 
-        let columns = list(&layout.0, &|column, _| column.to_owned());
-        let set_from = |source: &str| list(&layout.0[1..], &|column, _| format!("{column} = {source}.{column}"));
+        let names = |columns| list(columns, &|column, _| column.to_owned());
+        let set_from = |source: &str| list(&updated[1..], &|column, _| format!("{column} = {source}.{column}"));
         let rows = format!("unnest($1::{staged}[])");
         Ok(Self {
-            copy: format!("COPY {name} ({columns}) FROM STDIN (FORMAT binary)"),
+            copy: format!("COPY {name} ({}) FROM STDIN (FORMAT binary)", names(&inserted)),
             update: format!("UPDATE {name} t SET {} FROM {rows} s WHERE t.{key} = s.{key}", set_from("s")),
             upsert: format!(
-                "INSERT INTO {name} ({columns}) SELECT * FROM {rows} ON CONFLICT ({key}) DO UPDATE SET {}",
+                "INSERT INTO {name} ({}) SELECT * FROM {rows} ON CONFLICT ({key}) DO UPDATE SET {}",
+                names(&updated),
                 set_from("excluded")
             ),
             name,

@@ -54,7 +54,7 @@ fn a_cancelled_sale_ends_a_hold_conflict_and_a_confirmed_one_starts_none() {
 
     assert_eq!(world.object(1, "status, talent_status"), "Booked Free");
     assert_eq!(world.object(2, "status, status_source, talent_status"), "Sold Crm Sold");
-    assert_eq!(world.sql(LETTERS), "CHESSBOARD_SYNC_HOLD_CONFLICT Resolved; CHESSBOARD_SYNC_HOLD_CONFLICT Resolved");
+    assert_eq!(world.sql(LETTERS), "CHESSBOARD_SYNC_HOLD_CONFLICT Resolved");
     assert_eq!(fields(&world.outbox(STATUSES), &CHAIN), ["Free Booked Crm", "Free Sold Crm"]);
     world.assert_aggregates_match_rows();
 }
@@ -154,6 +154,36 @@ fn the_sync_backs_off_from_crossed_locks_and_names_who_holds_it_up() {
     job.wait_for_metric("talent_sync_lock_back_offs_total", |count| count >= 1.);
     job.wait_for_metric("talent_sync_redone_objects_total", |count| count == 2.);
     world.assert_aggregates_match_rows();
+}
+
+#[test]
+fn a_foreign_key_or_a_table_lock_of_pins_cannot_deadlock_with_the_sync() {
+    let world = listed(1);
+    let job = world.start(&[]);
+    let mut crm = world.connect();
+    crm.batch_execute("SET deadlock_timeout = '1ms'; BEGIN; SELECT FROM chessboard.developers FOR KEY SHARE").unwrap();
+    assert_eq!(world.import(&[developer(1, 2).with("name", "Другой"), object(1, 2)])["applied"], 2);
+
+    crm.batch_execute("CREATE INDEX ON chessboard.property_objects (floor)").unwrap();
+    let file = file(lines(&[status(1, 3, "sold")]).as_bytes());
+    let import = Job::spawn(world.command(&["import", file.path().to_str().unwrap()]));
+    job.wait_for_metric("talent_sync_commit_blocked_seconds", |seconds| seconds > 0.);
+    crm.batch_execute(&format!("{}; COMMIT", update_object(1, "pin_status = 'Booked'"))).unwrap();
+    import.wait().succeeded();
+    assert_eq!(world.object(1, "status, talent_status"), "Booked Sold");
+}
+
+#[test]
+fn the_job_learns_what_pins_own_trigger_made_of_a_write() {
+    let world = listed(1);
+    world.sql(
+        "CREATE FUNCTION round_price() RETURNS trigger LANGUAGE plpgsql AS
+         $$ BEGIN NEW.local_price := round(NEW.local_price, -1); RETURN NEW; END $$;
+         CREATE TRIGGER trg_round BEFORE UPDATE ON chessboard.property_objects FOR EACH ROW EXECUTE FUNCTION round_price()",
+    );
+    world.pin(1, "local_price = 77");
+    world.settle();
+    assert_eq!(fields(&world.outbox(PRICES), &["newPrice"]), ["80.0"]);
 }
 
 fn claim(number: u32) -> String {
