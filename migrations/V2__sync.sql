@@ -76,6 +76,7 @@ CREATE TABLE sync.commands (
 CREATE TABLE sync.inbox (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     command_id integer NOT NULL,
+    opened_bytes integer NOT NULL,
     format smallint NOT NULL,
     records integer NOT NULL,
     bytes bytea NOT NULL

@@ -128,7 +128,7 @@ impl Fold {
                 self.decide(Source::TalentSync, cause, Trade::after_accepting_refused);
             }
             Action::Republish(cause) => (self.republish, self.cause) = (true, Some(Cause::clone(cause))),
-            Action::Rejected(version) => self.trouble.rejected = self.trouble.rejected.max(Some(*version)),
+            Action::Rejected(version) => self.reject(*version),
             Action::Claim(is_held) => {
                 self.trouble.is_claimed_by_pin = *is_held;
                 self.release_waiting();
@@ -190,11 +190,18 @@ impl Fold {
 
     fn show(&mut self, snapshot: Arc<Snapshot>) {
         if let Some(rejected) = self.trouble.rejected {
-            self.note(LetterAction::Supersede { entity: self.name, version: snapshot.version });
+            self.note(LetterAction::Supersede { entity: self.name, version: snapshot.version, is_new: true });
             self.trouble.rejected = (rejected > snapshot.version).then_some(rejected);
         }
         self.cause = None;
         self.shown = Some(snapshot);
+    }
+
+    fn reject(&mut self, version: Option<Version>) {
+        match version.zip(self.shown.as_ref()).filter(|(version, shown)| *version < shown.version) {
+            Some((version, _)) => self.note(LetterAction::Supersede { entity: self.name, version, is_new: false }),
+            None => self.trouble.rejected = self.trouble.rejected.max(Some(version.unwrap_or_default())),
+        }
     }
 
     fn follow_talent(&mut self, snapshot: &Snapshot) {

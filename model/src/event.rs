@@ -11,6 +11,8 @@ use crate::text::Text;
 use crate::time::Timestamp;
 
 pub const MAX_VALUE_BYTES: usize = 1 << 20;
+/// A parent that moves repeats its `correlationId` in a message for each descendant.
+const MAX_CORRELATION_BYTES: usize = 1_024;
 const CONTRACT_VERSION: i64 = 1;
 
 /// What an outgoing event says about the change behind it.
@@ -69,7 +71,7 @@ fn read_snapshot(kind: Kind, value: &[u8], warnings: &mut Vec<Warning>) -> Resul
         return Err(Misfit::expected(&CONTRACT_VERSION.to_string(), &found.to_string()).within("contractVersion"));
     }
     let event_id = fields.get("eventId")?;
-    let cause = Cause { occurred_at: fields.get("occurredAt")?, correlation_id: fields.get("correlationId")? };
+    let cause = Cause { occurred_at: fields.get("occurredAt")?, correlation_id: correlation_id(&mut fields)? };
     if envelope.value("payload")?.is_none() {
         return Err(Misfit::new("required, but absent").within("payload"));
     }
@@ -82,6 +84,13 @@ fn read_snapshot(kind: Kind, value: &[u8], warnings: &mut Vec<Warning>) -> Resul
     read_payload().map_err(|misfit: Misfit| misfit.within("payload"))
 }
 
+fn correlation_id(envelope: &mut Fields) -> Result<Option<Text>, Misfit> {
+    let cut = |id: Text| {
+        if id.len() > MAX_CORRELATION_BYTES { id[..id.floor_char_boundary(MAX_CORRELATION_BYTES)].into() } else { id }
+    };
+    Ok(envelope.get::<Option<Text>>("correlationId")?.map(cut))
+}
+
 /// Reads what it can of any value, valid or not.
 pub fn identify(value: &[u8]) -> Identity {
     let text = String::from_utf8_lossy(value);
@@ -91,7 +100,7 @@ pub fn identify(value: &[u8]) -> Identity {
     let warnings = &mut Vec::new();
     Identity {
         event_id: Fields::new(&envelope, warnings).get("eventId").ok(),
-        correlation_id: Fields::new(&envelope, warnings).get("correlationId").ok(),
+        correlation_id: correlation_id(&mut Fields::new(&envelope, warnings)).unwrap_or_default(),
         entity_id: Fields::new(&payload, warnings).get("id").ok(),
         version: Fields::new(&payload, warnings).get("version").ok(),
     }

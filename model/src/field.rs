@@ -75,6 +75,8 @@ fn scalar(json: &str) -> Cow<'_, str> {
 fn decimal(json: &str) -> Option<Decimal> {
     let text = scalar(json);
     match text.trim() {
+        // The library's parser recurses for each digit.
+        text if text.len() > 100 => None,
         // The library would skip these, as Rust's literals do.
         text if text.contains('_') => None,
         text if text.contains(['e', 'E']) => Decimal::from_scientific(text).ok(),

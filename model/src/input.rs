@@ -29,7 +29,8 @@ pub struct Input {
 pub enum Action {
     Snapshot(Arc<Snapshot>),
     /// An event of this entity became a dead letter, which that version or a later one closes.
-    Rejected(Version),
+    /// Any closes it if the version could not be read.
+    Rejected(Option<Version>),
     Pin(Arc<PinChange>),
     /// Whether one of PIN's own developers holds this id.
     Claim(bool),

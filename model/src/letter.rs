@@ -2,7 +2,7 @@
 
 use crate::change::WaitChange;
 use crate::event::{Identity, Snapshot, identify};
-use crate::id::{Id, Version};
+use crate::id::Version;
 use crate::input::Position;
 use crate::json::Misfit;
 use crate::kind::{EntityRef, Kind};
@@ -150,14 +150,6 @@ impl LetterChange {
     pub fn opens(&self) -> Option<&NewLetter> {
         if let LetterAction::Open(letter) = &self.action { Some(letter) } else { None }
     }
-
-    pub fn entity_id(&self) -> Option<Id> {
-        match &self.action {
-            LetterAction::Open(letter) => letter.identity.entity_id,
-            LetterAction::Resolve { entity, .. } | LetterAction::Supersede { entity, .. } => Some(entity.id),
-            LetterAction::Replayed { .. } | LetterAction::Dismiss { .. } => None,
-        }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -172,6 +164,8 @@ pub enum LetterAction {
     Supersede {
         entity: EntityRef,
         version: Version,
+        /// Whether it has just come, and so is also later than events whose version is unreadable.
+        is_new: bool,
     },
     /// An operator's replay went through.
     Replayed {

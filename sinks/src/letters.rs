@@ -3,15 +3,15 @@
 //! The dataflow says what should happen. The table's unique indexes decide whether a letter is
 //! new, so a redelivery or a conflict that is already open changes and announces nothing.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use talent_sync_clients::postgres::{Session, array};
 use talent_sync_model::chunk::SealedChunk;
 use talent_sync_model::event::Cause;
-use talent_sync_model::id::Id;
+use talent_sync_model::id::{Id, Version};
 use talent_sync_model::input::Position;
-use talent_sync_model::kind::Kind;
+use talent_sync_model::kind::{EntityRef, Kind};
 use talent_sync_model::labels::LetterState;
 use talent_sync_model::letter::{Code, LetterAction, LetterChange, NewLetter};
 use talent_sync_model::log::Entry;
@@ -42,28 +42,21 @@ pub struct Letters<'a> {
 }
 
 impl Letters<'_> {
-    pub async fn write(mut self, changes: Vec<LetterChange>) -> Result<Vec<Announcement>> {
+    pub async fn write(mut self, mut changes: Vec<LetterChange>) -> Result<Vec<Announcement>> {
+        changes.sort_by_key(|change| change.position);
         let raws = raw_records(self.log, &changes)?;
-        let mut announcements = Vec::new();
-        for turn in in_turns(changes) {
-            for row in self.close(&turn).await?.into_iter().chain(self.open(&turn, &raws).await?) {
-                announcements.push(self.announce(&row));
-            }
-        }
-        Ok(announcements)
+        let plan = Plan::of(&changes);
+        let mut rows = self.open(&plan.passing, &raws).await?;
+        rows.extend(self.close(&plan).await?);
+        rows.extend(self.open(&plan.lasting, &raws).await?);
+        Ok(rows.iter().map(|row| self.announce(row)).collect())
     }
 
-    async fn close(&self, changes: &[LetterChange]) -> Result<Vec<Row>> {
-        let (mut by_id, mut by_entity) = (Vec::new(), Vec::new());
-        for change in changes {
-            match change.action {
-                LetterAction::Replayed { letter_id } => by_id.push((letter_id, LetterState::Resolved)),
-                LetterAction::Dismiss { letter_id } => by_id.push((letter_id, LetterState::Dismissed)),
-                LetterAction::Resolve { entity, code } => by_entity.push((entity, Some(code), None)),
-                LetterAction::Supersede { entity, version } => by_entity.push((entity, None, Some(version))),
-                LetterAction::Open(_) => {}
-            }
-        }
+    async fn close(&self, plan: &Plan<'_>) -> Result<Vec<Row>> {
+        let resolved = plan.resolved.iter().map(|&(entity, code)| (entity, Some(code), None, false));
+        let superseded =
+            plan.superseded.iter().map(|(&(entity, is_new), &version)| (entity, None, Some(version), is_new));
+        let (by_id, by_entity) = (&plan.by_id, resolved.chain(superseded).collect::<Vec<_>>());
         let mut closed = Vec::new();
         if !by_id.is_empty() {
             let update = format!(
@@ -71,25 +64,27 @@ impl Letters<'_> {
                  FROM unnest($2::bigint[], $3::text[]) c (id, state)
                  WHERE l.id = c.id AND l.state = 'Open' {RETURNING}"
             );
-            let (ids, states): (Vec<_>, Vec<_>) = by_id.into_iter().unzip();
+            let (ids, states): (Vec<_>, Vec<_>) = by_id.iter().copied().unzip();
             closed.extend(self.session.query(&update, &[&self.now, &ids, &states]).await?);
         }
         if !by_entity.is_empty() {
             let update = format!(
                 "UPDATE sync.dead_letters l SET state = 'Resolved', closed_at = $1
-                 FROM unnest($2::uuid[], $3::text[], $4::text[], $5::bigint[]) c (entity_id, topic, code, version)
+                 FROM unnest($2::uuid[], $3::text[], $4::text[], $5::bigint[], $6::boolean[])
+                      c (entity_id, topic, code, version, is_new)
                  WHERE l.entity_id = c.entity_id::text AND l.topic = c.topic AND l.state = 'Open'
-                   AND (l.code = c.code OR l.fingerprint IS NOT NULL AND coalesce(l.entity_version, 0) <= c.version)
+                   AND (l.code = c.code OR l.fingerprint IS NOT NULL AND coalesce(l.entity_version <= c.version, c.is_new))
                  {RETURNING}"
             );
             let (ids, topics) = (array(&by_entity, |c| c.0.id), array(&by_entity, |c| c.0.kind.topic()));
             let (codes, versions) = (array(&by_entity, |c| c.1), array(&by_entity, |c| c.2));
-            closed.extend(self.session.query(&update, &[&self.now, &ids, &topics, &codes, &versions]).await?);
+            let are_new = array(&by_entity, |c| c.3);
+            closed.extend(self.session.query(&update, &[&self.now, &ids, &topics, &codes, &versions, &are_new]).await?);
         }
         Ok(closed)
     }
 
-    async fn open(&self, changes: &[LetterChange], raws: &BTreeMap<Position, Raw>) -> Result<Vec<Row>> {
+    async fn open(&self, changes: &[&LetterChange], raws: &BTreeMap<Position, Raw>) -> Result<Vec<Row>> {
         let letters: Vec<(&NewLetter, Option<&Raw>)> = changes
             .iter()
             .filter_map(|change| Some((change.opens()?, change.position.and_then(|position| raws.get(&position)))))
@@ -153,24 +148,53 @@ impl Letters<'_> {
     }
 }
 
-/// Splits changes into turns that each close and then open, keeping every entity's in log order.
-/// One turn is enough unless an entity's letter opens and then closes within the epoch.
-fn in_turns(mut changes: Vec<LetterChange>) -> Vec<Vec<LetterChange>> {
-    changes.sort_by_key(|change| change.position);
-    let mut turns: Vec<Vec<LetterChange>> = Vec::new();
-    let mut latest: HashMap<Id, (usize, bool)> = HashMap::new();
-    for change in changes {
-        let turn = change.entity_id().map_or(0, |id| {
-            let (turn, has_opened) = latest.entry(id).or_default();
-            let opens = change.opens().is_some();
-            *turn += usize::from(*has_opened && !opens);
-            *has_opened = opens;
-            *turn
-        });
-        turns.resize_with(turns.len().max(turn + 1), Vec::new);
-        turns[turn].push(change);
+/// An epoch's changes as three set-based steps, however often an entity's letters open and close.
+#[derive(Default)]
+struct Plan<'a> {
+    /// Letters that something later in the epoch closes. They open first.
+    passing: Vec<&'a LetterChange>,
+    by_id: Vec<(i64, LetterState)>,
+    resolved: HashSet<(EntityRef, Code)>,
+    superseded: HashMap<(EntityRef, bool), Version>,
+    /// The other letters, which open after the closing.
+    lasting: Vec<&'a LetterChange>,
+}
+
+impl<'a> Plan<'a> {
+    fn of(in_log_order: &'a [LetterChange]) -> Self {
+        let mut plan = Self::default();
+        // Backwards, so that the plan holds exactly the closings that follow each letter.
+        for change in in_log_order.iter().rev() {
+            match change.action {
+                LetterAction::Open(ref letter) if plan.closes(letter) => plan.passing.push(change),
+                LetterAction::Open(_) => plan.lasting.push(change),
+                LetterAction::Replayed { letter_id } => plan.by_id.push((letter_id, LetterState::Resolved)),
+                LetterAction::Dismiss { letter_id } => plan.by_id.push((letter_id, LetterState::Dismissed)),
+                LetterAction::Resolve { entity, code } => _ = plan.resolved.insert((entity, code)),
+                LetterAction::Supersede { entity, version, is_new } => {
+                    let highest = plan.superseded.entry((entity, is_new)).or_default();
+                    *highest = version.max(*highest);
+                }
+            }
+        }
+        plan.passing.reverse();
+        plan.lasting.reverse();
+        plan
     }
-    turns
+
+    fn closes(&self, letter: &NewLetter) -> bool {
+        let (Some(kind), Some(id)) = (letter.kind, letter.identity.entity_id) else { return false };
+        let (entity, version) = (EntityRef { kind, id }, letter.identity.version);
+        let supersedes = |is_new| {
+            self.superseded
+                .get(&(entity, is_new))
+                .is_some_and(|shown| version.map_or(is_new, |version| version <= *shown))
+        };
+        match letter.fingerprint {
+            Some(_) => supersedes(true) || supersedes(false),
+            None => self.resolved.contains(&(entity, letter.code)),
+        }
+    }
 }
 
 struct Raw {

@@ -113,7 +113,8 @@ impl Writer {
     pub async fn commit(&mut self, mut epoch: Epoch) -> Result<Vec<Announcement>> {
         let (session, now) = (&self.session, Timestamp::from(Utc::now()));
         let (number, next_version) = (self.epoch + 1, epoch.next_version());
-        let newest_event_at = epoch.shares.iter().filter_map(|share| share.newest_event_at).max();
+        // One event from the far future must not silence the lag alert until then.
+        let newest_event_at = epoch.shares.iter().filter_map(|share| share.newest_event_at).max().min(Some(now));
         let fence = "UPDATE sync.writer SET epoch = $1, committed_at = $2, next_version = $3,
                                             newest_event_at = greatest(newest_event_at, $4)
                      WHERE epoch = $1::bigint - 1";

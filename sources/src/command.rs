@@ -36,10 +36,10 @@ impl Command {
     pub async fn send(&mut self, chunk: &Chunk) -> Result<()> {
         self.wait_until_below(MAX_QUEUED_CHUNKS).await?;
         let SealedChunk { format, records, bytes } = chunk.seal();
-        let insert =
-            "WITH queued AS (INSERT INTO sync.inbox (command_id, format, records, bytes) VALUES ($1, $2, $3, $4))
+        let insert = "WITH queued AS (INSERT INTO sync.inbox (command_id, opened_bytes, format, records, bytes)
+                                      VALUES ($1, $2, $3, $4, $5))
                       SELECT pg_notify('talent_sync', '')";
-        self.session.execute(insert, &[&self.id, &format, &records, &bytes]).await?;
+        self.session.execute(insert, &[&self.id, &(chunk.size_bytes() as i32), &format, &records, &bytes]).await?;
         self.queued_chunks += 1;
         Ok(())
     }

@@ -116,7 +116,7 @@ impl Findings {
                 let letter = NewLetter::misfit(kind, value, key, &misfit);
                 let (id, version) = (letter.identity.entity_id, letter.identity.version);
                 self.note(at, LetterAction::Open(Box::new(letter)));
-                Some((EntityRef { kind, id: id? }, Action::Rejected(version.unwrap_or_default())))
+                Some((EntityRef { kind, id: id? }, Action::Rejected(version)))
             }
         }
     }

@@ -8,6 +8,8 @@ use talent_sync_model::kind::{EntityRef, Kind};
 use talent_sync_model::log::Entry;
 use talent_sync_model::time::Timestamp;
 
+use crate::intake::EPOCH_MAX_BYTES;
+
 const EPOCH_MAX_CHUNKS: i64 = 100;
 const EPOCH_MAX_EXPIRIES: i64 = 10_000;
 
@@ -37,10 +39,14 @@ impl Inbox {
     pub async fn queued(&self, in_flight: &[i64], max_records: usize) -> Result<Vec<Queued>> {
         let select = "
             SELECT id, command_id, format, records, bytes FROM (
-                SELECT *, sum(records) OVER (ORDER BY id) - records AS earlier_records
+                SELECT *, sum(records) OVER (ORDER BY id) - records AS earlier_records,
+                          sum(opened_bytes) OVER (ORDER BY id) - opened_bytes AS earlier_bytes
                 FROM sync.inbox WHERE id <> ALL($1) ORDER BY id LIMIT $2
-            ) oldest WHERE earlier_records < $3 ORDER BY id";
-        let rows = self.session.query(select, &[&in_flight, &EPOCH_MAX_CHUNKS, &(max_records as i64)]).await?;
+            ) oldest WHERE earlier_records < $3 AND earlier_bytes < $4 ORDER BY id";
+        let rows = self
+            .session
+            .query(select, &[&in_flight, &EPOCH_MAX_CHUNKS, &(max_records as i64), &(EPOCH_MAX_BYTES as i64)])
+            .await?;
         let queued =
             rows.iter().map(|row| Queued { id: row.get("id"), command: row.get("command_id"), chunk: sealed(row) });
         Ok(queued.collect())

@@ -9,7 +9,7 @@ use talent_sync_model::chunk::Chunk;
 use talent_sync_model::log::Checkpoints;
 use tokio::sync::Notify;
 
-const EPOCH_MAX_BYTES: usize = 64 << 20;
+pub(crate) const EPOCH_MAX_BYTES: usize = 64 << 20;
 
 /// Records, and where their partitions stand after them.
 #[derive(Default)]

@@ -57,7 +57,7 @@ pub async fn load(session: &Session, restore: impl AsyncFnMut(Vec<Input>) -> Res
     loader.flush().await?;
     let expired = "SELECT parent_type, parent_id::uuid FROM sync.waits WHERE state = 'Expired'";
     loader.each(expired, |row| Ok([(EntityRef { kind: row.get(0), id: row.get(1) }, Action::Expire)])).await?;
-    let rejected = "SELECT topic, entity_id::uuid, max(coalesce(entity_version, 0)) FROM sync.dead_letters
+    let rejected = "SELECT topic, entity_id::uuid, max(entity_version) FROM sync.dead_letters
                     WHERE state = 'Open' AND fingerprint IS NOT NULL AND entity_id IS NOT NULL GROUP BY 1, 2";
     let reject = |row: &Row| {
         Some((EntityRef { kind: Kind::of_topic(row.get(0))?, id: row.get(1) }, Action::Rejected(row.get(2))))

@@ -58,6 +58,16 @@ fn a_snapshot_that_shows_closes_the_bad_events_before_it() {
 }
 
 #[test]
+fn a_bad_event_that_is_already_outdated_closes_at_once_and_closes_no_other() {
+    let world = World::without_kafka();
+    let unreadable = object(1, 8).with("version", "eighth");
+    world.import(&parents_and([object(1, 7), unreadable, object(1, 5).with("floor", "top")]));
+    assert_eq!(world.sql("SELECT entity_version, state FROM sync.dead_letters ORDER BY 1"), "5 Resolved; - Open");
+    world.import(&[object(1, 9)]);
+    assert_eq!(world.sql(STATES), "Resolved; Resolved");
+}
+
+#[test]
 fn a_sale_is_final_until_an_operator_replays_its_dead_letter() {
     let world = World::without_kafka();
     let status = |version, status| object(1, version).with("status", status).with("floor", version);

@@ -118,6 +118,7 @@ fn what_does_not_fit_is_refused_with_its_field_and_cause() {
         ("5000000.00", "999999999999999.995", "payload.price: expected a decimal"),
         ("5000000.00", r#""5,000""#, "payload.price: expected a decimal"),
         ("5000000.00", r#""NaN""#, "payload.price: expected a decimal"),
+        ("5000000.00", &format!(r#""{}""#, "0".repeat(500_000)), "payload.price: expected a decimal"),
         ("54.30", "[]", "payload.layout.square: expected a decimal"),
         (r#"{"square":54.30}"#, "5", "payload.layout: expected a JSON object"),
         (r#"["Park"]"#, r#"["Park",{}]"#, "payload.windowViews[1]: expected the name of a value"),
@@ -128,6 +129,8 @@ fn what_does_not_fit_is_refused_with_its_field_and_cause() {
         assert_contains(&object_with(clean, other).expect_err(other), cause);
     }
     assert_contains(&object_with("12", &"1".repeat(1 << 20)).unwrap_err(), "over the limit of 1 MiB");
+    let long_cause = object_with(r#""c""#, &format!(r#""{}""#, "€".repeat(300_000))).unwrap().cause;
+    assert_eq!(*long_cause.correlation_id.unwrap(), "€".repeat(341));
     let nested = format!(r#""deep":{}{},"rooms""#, "[".repeat(200_000), "]".repeat(200_000));
     assert_eq!(object_with(r#""rooms""#, &nested), object_with("c", "c"), "an unknown field may hold anything");
 }

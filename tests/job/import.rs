@@ -83,6 +83,19 @@ fn an_overlong_line_is_kept_in_pieces_and_the_next_line_applies() {
 }
 
 #[test]
+fn a_commit_takes_a_bounded_size_of_an_import() {
+    let world = World::without_kafka();
+    let job = world.start(&[]);
+    job.signal(nix::sys::signal::Signal::SIGSTOP);
+    let file = file((lines(&[developer(1, 1)]) + &"x".repeat(80 << 20)).as_bytes());
+    let import = Job::spawn(world.command(&["import", file.path().to_str().unwrap()]));
+    world.wait_for("SELECT count(*) FROM sync.inbox", "5");
+    job.signal(nix::sys::signal::Signal::SIGCONT);
+    import.wait().succeeded();
+    assert_eq!(world.sql("SELECT count(*) FROM sync.log GROUP BY epoch ORDER BY epoch"), "4; 1");
+}
+
+#[test]
 fn import_works_beside_a_running_job_and_a_paused_one() {
     let world = World::new();
     let job = world.start(&[]);

@@ -22,6 +22,11 @@ fn ac8_lag_is_a_metric_and_the_alerts_fire_as_their_tests_say() {
     job.wait_for_metric("chessboard_sync_stale_events_total", |stale| stale == 1.);
     job.wait_for_metric("talent_sync_commit_lag_seconds_count", |records| records == 2.);
 
+    let mut from_the_future = developer(2, 1);
+    from_the_future.value["occurredAt"] = json!("9999-12-31T23:59:59.9999999Z");
+    world.import(&[from_the_future]);
+    job.wait_for_metric("chessboard_talent_sync_lag_seconds", |lag| (0. ..120.).contains(&lag));
+
     let mut promtool = Command::new("promtool");
     promtool.args(["test", "rules", "alerts.test.yml"]).current_dir(DEPLOY);
     assert_contains(&finish(promtool).succeeded().stdout, "SUCCESS");

@@ -94,7 +94,7 @@ fn write(crm: &mut Client, op: &Op, model: &mut Model) -> Result<(), TestCaseErr
 
 fn queue(client: &mut Client, chunk: &Chunk) {
     let SealedChunk { format, records, bytes } = chunk.seal();
-    let insert = "INSERT INTO sync.inbox (command_id, format, records, bytes) VALUES (0, $1, $2, $3)";
+    let insert = "INSERT INTO sync.inbox (command_id, opened_bytes, format, records, bytes) VALUES (0, 0, $1, $2, $3)";
     client.execute(insert, &[&format, &records, &bytes]).unwrap();
     client.batch_execute("NOTIFY talent_sync").unwrap();
 }
