@@ -7,7 +7,6 @@ mod terminal;
 mod threads;
 
 use std::io::ErrorKind::BrokenPipe;
-use std::process::ExitCode;
 
 use clap::Parser;
 
@@ -28,19 +27,19 @@ struct Cli {
 }
 
 #[tokio::main(worker_threads = 2)]
-async fn main() -> ExitCode {
+async fn main() {
     let Cli { command, settings } = Cli::parse();
     terminal::start_logging(settings.log_format, settings.log.as_deref().unwrap_or(command.default_log_level()));
     let log_format = settings.log_format;
-    match command.run(settings).await {
-        Ok(()) => ExitCode::SUCCESS,
+    let exit_code = match command.run(settings).await {
+        Ok(()) => 0,
         // The reader of our output, such as `head`, has seen enough.
-        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == BrokenPipe) => {
-            ExitCode::SUCCESS
-        }
+        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == BrokenPipe) => 0,
         Err(error) => {
             terminal::report_failure(log_format, &error);
-            ExitCode::FAILURE
+            1
         }
-    }
+    };
+    // Shutting the runtime down first would make the threads that still use it panic.
+    std::process::exit(exit_code);
 }

@@ -5,6 +5,7 @@ use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use chrono::{DateTime, SecondsFormat, Utc};
 use comfy_table::{Table, presets};
 use indicatif::{
     HumanCount, HumanDuration, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle,
@@ -109,6 +110,10 @@ pub(crate) use say;
 
 pub fn say_json(value: &impl Serialize) -> Result<()> {
     Ok(say!("{}", serde_json::to_string_pretty(value)?)?)
+}
+
+pub fn moment(at: DateTime<Utc>) -> String {
+    at.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
 /// Columns without borders. An empty `header` gives a list of names and values.

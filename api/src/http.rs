@@ -101,7 +101,7 @@ async fn ready(State(api): State<Arc<Api>>) -> Result<Json<Value>, Response> {
         "kafka": api.is_kafka_up().map_or("not configured", |is_up| if is_up { "up" } else { "down" }),
         "paused": status.paused,
         "lagSeconds": status.lag_seconds,
-        "unreadRecords": status.unread_records,
+        "unreadRecords": status.unread_records.filter(|_| api.is_kafka_up() == Some(true)),
     })))
 }
 

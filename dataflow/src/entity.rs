@@ -282,7 +282,10 @@ impl Fold {
         };
         let upserted = new.as_ref().filter(|_| is_upserted).map(|row| self.cause_of(&row.snapshot));
 
-        let kept_events = if new.is_none() { std::mem::take(&mut self.events) } else { Vec::new() };
+        let mut kept_events = if new.is_none() { std::mem::take(&mut self.events) } else { Vec::new() };
+        // A whole catalogue can wait at once, and spare room would add up.
+        kept_events.shrink_to_fit();
+        self.waiting.shrink_to_fit();
         let backlog = Backlog { waiting: self.waiting, trade: self.trade.filter(|_| new.is_none()), kept_events };
         let named = || backlog.waiting.iter().map(|waiting| &waiting.snapshot).chain(&self.shown);
         self.trouble.present.retain(|(parent, _)| {

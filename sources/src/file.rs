@@ -1,6 +1,7 @@
 //! JSON Lines files of `{"topic": "...", "value": {...}}`: what `import` reads and `log` prints.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
@@ -142,7 +143,12 @@ impl<'a> Line<'a> {
 
     /// Writes the line that [`Line::parse`] reads. A value that is not a JSON object goes as base64.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        write!(out, r#"{{"topic":"{}","#, self.kind.topic())?;
+        self.write_with("", out)
+    }
+
+    /// `members` is JSON that goes before the value, with a comma after each member.
+    pub fn write_with(&self, members: impl Display, out: &mut impl Write) -> io::Result<()> {
+        write!(out, r#"{{"topic":"{}",{members}"#, self.kind.topic())?;
         let Some(value) = &self.value else { return writeln!(out, r#""value":null}}"#) };
         match text_of(value).ok().filter(|text| Object::parse(text).is_ok()) {
             // In valid JSON a line break can only be white space.

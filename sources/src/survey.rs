@@ -57,6 +57,10 @@ impl Survey {
         self.topics.values().flat_map(|topic| topic.unread(checkpoints)).map(|(_, unread)| unread).sum()
     }
 
+    pub fn is_read(&self, checkpoints: &Checkpoints) -> bool {
+        self.topics.values().all(|topic| topic.is_read(checkpoints))
+    }
+
     pub fn problems(&self) -> impl Iterator<Item = TopicProblem> {
         self.topics.values().filter_map(|topic| topic.problem.clone())
     }

@@ -1,6 +1,6 @@
 //! `import FILE`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
@@ -14,7 +14,7 @@ use crate::terminal::{Progress, say, say_json};
 
 #[derive(Args)]
 pub struct Import {
-    /// Lines of {"topic": "...", "value": {...}}, with topics unprefixed; /dev/stdin reads a pipe
+    /// Lines of {"topic": "...", "value": {...}}, with topics unprefixed; - is standard input
     file: PathBuf,
     /// Print the counts as JSON
     #[arg(long)]
@@ -24,7 +24,7 @@ pub struct Import {
 impl Import {
     pub async fn run(self, settings: Settings) -> Result<()> {
         // First, so that a wrong file leaves even an empty database as it was.
-        let mut file = EventFile::open(&self.file)?;
+        let mut file = EventFile::open(if self.file == Path::new("-") { Path::new("/dev/stdin") } else { &self.file })?;
         let database = settings.migrated_database().await?;
         let send = async move |command: &mut Command| {
             command.hold_deadlines().await?;
@@ -41,7 +41,7 @@ impl Import {
             return say_json(&tally);
         }
         let Tally { applied, stale, waiting, dead, tombstones } = tally;
-        let tombstones = if tombstones > 0 { format!(", {tombstones} tombstones") } else { String::new() };
+        let tombstones = if tombstones > 0 { format!(", {tombstones} tombstone(s)") } else { String::new() };
         say!("{applied} applied, {stale} stale, {waiting} waiting, {dead} dead{tombstones}")?;
         if waiting > 0 {
             say!("Waiting events apply by themselves when their parents come; sync.waits names those.")?;

@@ -58,12 +58,14 @@ impl PrintLog {
     pub async fn run(self, settings: Settings) -> Result<()> {
         let session = settings.migrated_database().await?.connect().await?;
         let (mut out, mut printed) = (BufWriter::with_capacity(1 << 20, io::stdout().lock()), 0_u64);
-        let print = |commit, entry: Entry| {
+        let print = |commit: Commit, entry: Entry| {
             if self.wants(&entry) {
                 printed += 1;
                 match entry {
-                    Entry::Record { kind, value, .. } => {
-                        Line { kind, value: value.map(|value| (&**value).into()) }.write(&mut out)?
+                    Entry::Record { kind, value, origin } => {
+                        let Commit { epoch, logged_at } = commit;
+                        let members = format_args!(r#""epoch":{epoch},"loggedAt":"{logged_at}","origin":"{origin}","#);
+                        Line { kind, value: value.map(|value| (&**value).into()) }.write_with(members, &mut out)?
                     }
                     other => writeln!(out, "{}", describe(commit, other))?,
                 }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use chrono::{SecondsFormat, Utc};
+use chrono::Utc;
 use clap::Args;
 use indicatif::HumanDuration;
 use talent_sync_api::status::{Blocker, Status};
 use talent_sync_sources::survey::Surveyor;
 
 use crate::settings::Settings;
-use crate::terminal::{printable, say, say_json, table};
+use crate::terminal::{moment, printable, say, say_json, table};
 
 #[derive(Args)]
 pub struct ShowStatus {
@@ -41,10 +41,10 @@ fn print(status: &Status) -> Result<()> {
         if status.running { "running" } else { "not running" },
         if status.paused { ", paused" } else { "" }
     );
-    let moment = |at: Option<chrono::DateTime<Utc>>| {
+    let with_age = |at: Option<chrono::DateTime<Utc>>| {
         at.map_or("none".into(), |at| {
             let age = span((Utc::now() - at).as_seconds_f64());
-            format!("{} ({age} ago)", at.to_rfc3339_opts(SecondsFormat::Secs, true))
+            format!("{} ({age} ago)", moment(at))
         })
     };
     let outbox = match status.outbox_messages {
@@ -53,8 +53,8 @@ fn print(status: &Status) -> Result<()> {
     };
     let facts = [
         ("Job", job),
-        ("Last commit", moment(status.committed_at)),
-        ("Newest event (lag)", moment(status.newest_event_at)),
+        ("Last commit", with_age(status.committed_at)),
+        ("Newest event (lag)", with_age(status.newest_event_at)),
         ("Unread records", status.unread_records.map_or("unknown without Kafka".into(), |unread| unread.to_string())),
         (
             "Not yet logged",
@@ -66,7 +66,7 @@ fn print(status: &Status) -> Result<()> {
         ("Outbox", outbox),
         ("Parked messages", status.parked_messages.to_string()),
     ];
-    say!("{}", table(&[], facts.map(|(name, value)| [name.to_owned(), value])))?;
+    say!("{}", table(&[], facts.iter().flat_map(|(name, value)| one_row_a_line(name, value))))?;
 
     if !status.partitions.is_empty() {
         let topics = status.partitions.chunk_by(|one, other| one.topic == other.topic).map(|partitions| {
@@ -93,6 +93,11 @@ fn print(status: &Status) -> Result<()> {
     Ok(())
 }
 
+fn one_row_a_line<'a>(name: &'a str, value: &'a str) -> impl Iterator<Item = [String; 2]> {
+    let names = std::iter::once(name).chain(std::iter::repeat(""));
+    names.zip(value.lines()).map(|(name, line)| [name.to_owned(), line.to_owned()])
+}
+
 fn span(seconds: f64) -> HumanDuration {
     HumanDuration(Duration::from_secs_f64(seconds.max(0.)))
 }
@@ -100,5 +105,5 @@ fn span(seconds: f64) -> HumanDuration {
 fn nonzero(counts: &BTreeMap<&str, i64>) -> String {
     let found: Vec<_> =
         counts.iter().filter(|(_, count)| **count > 0).map(|(name, count)| format!("{count} {name}")).collect();
-    if found.is_empty() { "none".into() } else { found.join(", ") }
+    if found.is_empty() { "none".into() } else { found.join("\n") }
 }

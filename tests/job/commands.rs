@@ -144,6 +144,7 @@ fn log_prints_what_import_reads_whatever_the_records_held() {
     assert_eq!((count(&["--since", "1h"]), count(&["--until", "1h"]), count(&["--since", "2999-01-01"])), (8, 0, 0));
     assert_contains(&world.ok(&["log", "--entity", &id(OBJECT, 9)]).stderr, "no logged events match");
     let history = world.ok(&["log", "--all", "--entity", &id(OBJECT, 1)]).stdout;
+    assert_contains(history.lines().next().unwrap(), r#""origin":"partition "#);
     let change: Value = serde_json::from_str(history.lines().last().unwrap()).unwrap();
     assert_eq!(
         (&change["pinChange"]["localPrice"], &change["pinChange"]["seenReplicaVersion"]),

@@ -91,6 +91,10 @@ fn only_the_holder_books_sells_or_releases_and_not_over_talents_sale() {
     assert!(!go_on(crm, "Book", 1, lapsed) && !go_on(crm, "Sell", 1, lapsed) && !go_on(crm, "Release", 1, lapsed));
     assert!(go_on(crm, "Book", 1, ticket) && go_on(crm, "Sell", 1, ticket) && !go_on(crm, "Release", 1, ticket));
     assert_eq!((world.object(1, "status"), hold(crm, 1)), ("Sold".into(), None));
+    assert_eq!(
+        (crm.execute(sql("Cancel a sale"), &[&flat(1)]).unwrap(), world.object(1, "status")),
+        (1, "Free".into())
+    );
 
     let ticket = hold(crm, 2).unwrap();
     world.import(&[object(2, 2).with("status", "sold"), object(3, 2).with("status", "hidden")]);

@@ -84,6 +84,7 @@ fn a_sale_is_final_until_an_operator_replays_its_dead_letter() {
 
     let replay = ["dead-letters", "replay", "--code", "invalid-status-transition"];
     assert_contains(&world.ok(&[&replay[..], &["--dry-run"]].concat()).stdout, "would replay 1 of 1");
+    assert_contains(&world.ok(&["dead-letters", "replay", "--all"]).stdout, "this would undo a sale");
     assert_eq!(world.object(1, "status"), "Sold");
     assert_contains(&world.ok(&replay).stdout, "Replayed 1 of 1");
 
@@ -142,7 +143,7 @@ fn list_show_and_dismiss_say_what_they_found() {
         (&["dismiss", "1", "99"], "there is no dead letter 99; nothing was changed"),
         (&["dismiss", "--code", "HOLD_CONFLICT"], "no open dead letters match"),
         (&["replay", "--code", "NO_SUCH_CODE"], "expected one of"),
-        (&["dismiss"], "give ids, a filter"),
+        (&["dismiss"], "required arguments were not provided"),
     ];
     for (arguments, error) in refusals {
         assert_contains(&world.fails(&[&["dead-letters"], arguments].concat()), error);

@@ -13,9 +13,9 @@ fn import_counts_its_events_and_is_safe_to_repeat() {
     let file = file(text.as_bytes());
     let import = || world.ok(&["import", file.path().to_str().unwrap()]).stdout;
 
-    assert_contains(&import(), "4 applied, 1 stale, 2 waiting, 2 dead, 1 tombstones");
+    assert_contains(&import(), "4 applied, 1 stale, 2 waiting, 2 dead, 1 tombstone");
     let outbox = world.sql("SELECT sum(records) FROM sync.outbox");
-    assert_contains(&import(), "0 applied, 7 stale, 0 waiting, 2 dead, 1 tombstones");
+    assert_contains(&import(), "0 applied, 7 stale, 0 waiting, 2 dead, 1 tombstone");
 
     assert_eq!(world.sql("SELECT sum(records) FROM sync.outbox"), outbox);
     let letters = world.rows("SELECT origin, detail FROM sync.dead_letters ORDER BY id");

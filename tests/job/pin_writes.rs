@@ -25,6 +25,7 @@ fn ac5_a_sale_applies_to_a_free_flat_and_conflicts_with_a_hold() {
 
     assert_eq!(world.object(1, "status, status_source"), "Sold TalentSync");
     assert_eq!(world.object(2, "status, status_source, talent_status, floor"), "Reserved Crm Sold 9");
+    assert_contains(&world.ok(&["dead-letters", "dismiss", "--all"]).stdout, "Dismissed 0 of 1");
     assert_eq!(world.sql(LETTERS), "CHESSBOARD_SYNC_HOLD_CONFLICT Open");
     assert_eq!(world.sql("SELECT convert_from(raw, 'UTF8') FROM sync.dead_letters"), sale.value.to_string());
 

@@ -115,6 +115,21 @@ fn a_second_run_writes_nothing_until_the_first_is_gone() {
 }
 
 #[test]
+fn until_caught_up_beside_a_running_job_waits_for_that_job() {
+    let world = World::new();
+    let job = world.start(&[]);
+    world.ok(&["pause"]);
+    world.kafka().send(&parents_and([object(1, 1)]));
+    let catching_up = Job::spawn(world.command(&["run", "--until-caught-up"]));
+    catching_up.wait_for_log("waiting as a standby");
+    world.ok(&["resume"]);
+
+    assert_contains(&catching_up.wait().succeeded().stderr, "the other process has caught up");
+    job.signal(Signal::SIGKILL);
+    assert_eq!(world.kafka().read(UPSERTED).len(), 1);
+}
+
+#[test]
 fn a_writer_that_loses_its_connection_stops() {
     let world = World::without_kafka();
     let job = world.start(&[]);

@@ -10,17 +10,21 @@ pub fn advice(letter: &Letter) -> (&'static str, String) {
     let (replay, dismiss) =
         (format!("`talent-sync dead-letters replay {id}`"), format!("`talent-sync dead-letters dismiss {id}`"));
     match letter.code {
+        Code::SchemaMismatch if letter.entity_id.is_none() => (
+            "The record is not an event of any entity that can be told, so none of it was applied.",
+            format!("Find out whose it was, and have it sent or imported in the right form. Then run {dismiss}."),
+        ),
         Code::SchemaMismatch => (
             "The record does not fit the event's schema, so none of it was applied.",
             format!(
-                "Have Talent send a corrected snapshot, or import one; that closes this if the entity's id could be read.\n  \
+                "Have Talent send a corrected snapshot, or import one; that closes this, unless its version is lower.\n  \
                  After an upgrade that reads this form, run {replay}. If it does not matter, {dismiss}."
             ),
         ),
         Code::UnknownStatus => (
             "Guessing a status could put a sold flat on sale, so none of the event was applied.",
             format!(
-                "Ask Talent what the status means; the object's next valid snapshot closes this.\n  \
+                "Ask Talent what the status means; a valid snapshot of this version or a later one closes this.\n  \
                  After an upgrade that knows the status, run {replay}."
             ),
         ),
@@ -30,17 +34,21 @@ pub fn advice(letter: &Letter) -> (&'static str, String) {
         ),
         Code::HoldConflict => (
             "The flat may be sold twice. PIN's hold still shows, and no Sold event has gone out.",
-            "Settle it with the developer now. If Talent's sale stands, set the object's pin_status to NULL: it becomes Sold.\n  \
+            "Settle it with the developer now. If Talent's sale stands, release PIN's hold: the flat becomes Sold.\n  \
              If PIN's deal stands, have Talent cancel its sale. Either closes this."
                 .into(),
         ),
         Code::InvalidStatusTransition => (
             "The sync never puts a sold flat back on sale by itself. The snapshot's other fields were applied.",
-            format!("Ask Talent whether the sale was cancelled. If it was, run {replay} to accept the newest status.\n  If not, {dismiss}."),
+            format!(
+                "Ask Talent whether the sale was cancelled. If it was, run {replay} to accept the newest status.\n  If not, {dismiss}."
+            ),
         ),
         Code::TalentDuplicate => (
             "PIN has a developer of its own for this Talent id. Talent's developer and its projects wait.",
-            format!("Clear external_talent_id = '{entity}' on PIN's row in chessboard.developers, or delete that row.\n  The snapshot then applies, and this closes."),
+            format!(
+                "Clear external_talent_id = '{entity}' on PIN's row in chessboard.developers, or delete that row.\n  The snapshot then applies, and this closes."
+            ),
         ),
     }
 }

@@ -1,7 +1,7 @@
 //! `dead-letters replay` and `dead-letters dismiss`
 
 use anyhow::{Result, bail, ensure};
-use clap::Args;
+use clap::{ArgGroup, Args};
 use serde::Serialize;
 use serde_bytes::Bytes;
 use talent_sync_clients::postgres::{Database, Session};
@@ -23,6 +23,7 @@ const PAGE_LETTERS: usize = 500;
 const SHOWN_OUTCOMES: usize = 20;
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("which").args(["ids", "code", "topic", "entity", "all"]).required(true).multiple(true))]
 pub struct Mend {
     /// Open dead letters, by id
     ids: Vec<i64>,
@@ -56,10 +57,14 @@ struct Outcome {
 impl Mend {
     pub async fn run(self, remedy: Remedy, settings: Settings, database: Database, session: &Session) -> Result<()> {
         let (mut outcomes, mut chunks) = (Vec::new(), Vec::new());
+        let is_deliberate = !self.ids.is_empty() || self.filter.names_code_or_entity();
         for ids in self.chosen(session).await?.chunks(PAGE_LETTERS) {
             let mut entries = Chunk::default();
             for (letter, raw) in query::with_raw(session, ids).await? {
-                let planned = remedy.plan(&letter, raw.as_deref().unwrap_or_default(), &mut entries);
+                let planned = match remedy.danger(letter.code).filter(|_| !is_deliberate) {
+                    Some(danger) => Err(format!("stays open: this would {danger}, so give its id, --code or --entity")),
+                    None => remedy.plan(&letter, raw.as_deref().unwrap_or_default(), &mut entries),
+                };
                 let (closes, Ok(note) | Err(note)) = (planned.is_ok(), planned.map(str::to_owned));
                 outcomes.push(Outcome { id: letter.id, code: letter.code.as_str(), closes, note });
             }
@@ -79,10 +84,6 @@ impl Mend {
 
     /// The open letters that were asked for. One wrong id refuses them all.
     async fn chosen(&self, session: &Session) -> Result<Vec<i64>> {
-        ensure!(
-            self.all || !self.ids.is_empty() || !self.filter.is_empty(),
-            "give ids, a filter such as --code, or --all"
-        );
         for id in &self.ids {
             let state = session.query("SELECT state FROM sync.dead_letters WHERE id = $1", &[id]).await?;
             match state.first().map(|row| row.get(0)) {
@@ -114,6 +115,15 @@ impl Mend {
 }
 
 impl Remedy {
+    /// What makes this too risky to do to a letter that was only swept up with others.
+    fn danger(self, code: Code) -> Option<&'static str> {
+        match (self, code) {
+            (Self::Replay, Code::InvalidStatusTransition) => Some("undo a sale"),
+            (Self::Dismiss, Code::HoldConflict) => Some("hide a flat that may be sold twice"),
+            _ => None,
+        }
+    }
+
     /// Adds the entry that closes the letter, or tells why there is none.
     fn plan(self, letter: &Letter, raw: &[u8], entries: &mut Chunk) -> Result<&'static str, String> {
         let letter_id = letter.id;

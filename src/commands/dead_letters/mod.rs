@@ -7,7 +7,6 @@ mod query;
 use anyhow::{Context, Result};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use chrono::SecondsFormat;
 use clap::{Subcommand, value_parser};
 use serde_json::json;
 use talent_sync_clients::postgres::Session;
@@ -16,7 +15,7 @@ use talent_sync_model::labels::{Label, LetterState};
 use self::mend::{Mend, Remedy};
 use self::query::{Filter, Letter, StateFilter};
 use crate::settings::Settings;
-use crate::terminal::{printable, say, say_json, table};
+use crate::terminal::{moment, printable, say, say_json, table};
 
 const SHOWN_RAW_BYTES: usize = 4_096;
 
@@ -71,7 +70,7 @@ async fn list(session: &Session, filter: &Filter, state: StateFilter, limit: i64
         return Ok(say!("No dead letters match.")?);
     }
     let row = |letter: Letter| {
-        let opened = letter.opened_at.to_rfc3339_opts(SecondsFormat::Secs, true);
+        let opened = moment(letter.opened_at);
         let entity = letter.entity_id.unwrap_or("-".into());
         [
             letter.id.to_string(),
@@ -101,8 +100,8 @@ async fn show(session: &Session, id: i64, json: bool) -> Result<()> {
     let facts = [
         ("Code", Some(text(&letter.code.as_str()))),
         ("State", Some(text(&letter.state.as_str()))),
-        ("Opened", Some(text(&letter.opened_at))),
-        ("Closed", letter.closed_at.map(|at| text(&at))),
+        ("Opened", Some(moment(letter.opened_at))),
+        ("Closed", letter.closed_at.map(moment)),
         ("Topic", letter.topic),
         ("Came from", letter.origin),
         ("Entity", letter.entity_id),

@@ -90,8 +90,8 @@ fn parse_code(name: &str) -> Result<Code, String> {
 }
 
 impl Filter {
-    pub fn is_empty(&self) -> bool {
-        self.code.is_none() && self.topic.is_none() && self.entity.is_none()
+    pub fn names_code_or_entity(&self) -> bool {
+        self.code.is_some() || self.entity.is_some()
     }
 
     pub async fn newest(&self, session: &Session, state: StateFilter, limit: i64) -> Result<Vec<Letter>> {

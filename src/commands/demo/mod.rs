@@ -39,6 +39,7 @@ impl Demo {
         let seed = Utc::now().timestamp_millis() as u64;
         settings.topic_prefix += &format!("{TOPIC_MARK}{seed}.");
 
+        say!("Starting the job...")?;
         let postgres = (!settings.has_database()).then(PrivatePostgres::start).transpose()?;
         if let Some(postgres) = &postgres {
             settings.database_url = Some(postgres.url());

@@ -46,6 +46,8 @@ impl PrivatePostgres {
     fn run(&self, program: &str, arguments: &[&str]) -> Result<()> {
         let mut command = Command::new(self.programs.join(program));
         command.args(arguments).current_dir(&self.folder).stdin(Stdio::null());
+        // Out of reach of Ctrl-C, which the demo handles by stopping the server properly.
+        command.process_group(0);
         if let Some(user) = &self.run_as {
             command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
         }

@@ -34,10 +34,7 @@ impl Story {
         generator.follow_real_clock();
 
         let catalogue: Vec<_> = generator.by_ref().collect();
-        say!(
-            "\n1. Talent sends {OBJECTS} flats as {} events, with redeliveries and children before parents.",
-            catalogue.len()
-        )?;
+        say!("\n1. Talent sends {OBJECTS} flats as {} events, some repeated or out of order.", catalogue.len())?;
         talent.send(&catalogue)?;
         let read =
             "SELECT coalesce(sum(next_offset), 0) >= $2::bigint FROM sync.checkpoints WHERE starts_with(topic, $1)";
@@ -48,7 +45,7 @@ impl Story {
 
         let Building { project_id, project_name, name, event, flats } = generator.building(LATE_FLATS);
         say!(
-            "\n2. {LATE_FLATS} flats of {project_name} come before their building. They wait, and nothing is retried."
+            "\n2. {LATE_FLATS} flats of {project_name} come before their building.\n   They wait, and nothing is retried."
         )?;
         talent.send(&flats)?;
         let wait = "FROM sync.waits WHERE parent_id = $1::uuid::text";
@@ -60,12 +57,12 @@ impl Story {
         talent.send(&[event])?;
         self.wait_until(&format!("SELECT state = 'Resolved' {wait}"), &[&building_id]).await?;
         say!(
-            "\n3. {name} arrives. {} ms later its flats are rows, and the aggregates have moved.",
+            "\n3. {name} arrives. {} ms later its flats are rows,\n   and the aggregates have moved.",
             sent.elapsed().as_millis()
         )?;
         self.show_aggregates(&[project_id]).await?;
 
-        say!("\n4. PIN's CRM reserves one of them with a plain UPDATE. The aggregates follow.")?;
+        say!("\n4. PIN's CRM reserves one of them with a plain UPDATE.\n   The aggregates follow.")?;
         let reserve = "UPDATE chessboard.property_objects SET pin_status = 'Reserved' WHERE id =
                        (SELECT id FROM chessboard.property_objects WHERE building_id = $1 AND status = 'Free' LIMIT 1)";
         self.session.execute(reserve, &[&building_id]).await?;
@@ -84,7 +81,7 @@ impl Story {
 
     fn show_how_to_query(&self) -> Result<()> {
         let (brokers, prefix) = (self.settings.brokers.as_deref().unwrap_or_default(), &self.settings.topic_prefix);
-        say!("\nPrices now keep changing and flats keep selling. To look for yourself, in another terminal:\n")?;
+        say!("\nPrices now keep changing and flats keep selling. Look, in another terminal:\n")?;
         say!("  {} -c 'TABLE analytics.project_aggregates'", self.settings.database()?.psql_command())?;
         say!("  kcat -C -b {brokers} -t {prefix}{}", Topic::PriceChanged.name())?;
         if let Some(address) = self.metrics {
@@ -110,7 +107,7 @@ impl Story {
     async fn show_aggregates(&self, projects: &[Id]) -> Result<()> {
         let select = "SELECT p.name AS project, objects_total::text AS total, objects_free::text AS free,
                              objects_reserved::text AS reserved, objects_sold::text AS sold,
-                             min_price::text, avg_price_per_m2::text
+                             min_price::text, avg_price_per_m2::text AS per_m2
                       FROM analytics.project_aggregates a JOIN chessboard.projects p ON p.id = a.project_id
                       WHERE p.id = ANY($1) ORDER BY a.objects_total DESC LIMIT 5";
         self.show(select, &[&projects]).await

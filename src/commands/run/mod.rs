@@ -1,6 +1,7 @@
 //! `run`
 
 mod monitor;
+mod standby;
 mod survey;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -13,9 +14,12 @@ use anyhow::{Context, Result};
 use clap::Args;
 use futures_util::future::OptionFuture;
 use talent_sync_api::http::Api;
+use talent_sync_clients::postgres::Database;
 use talent_sync_sinks::relay::Relay;
+use talent_sync_sinks::writer::Writer;
+use talent_sync_sources::survey::Survey;
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::monitor::Monitor;
@@ -84,10 +88,10 @@ impl Run {
                     tracing::warn!("no --brokers: serving PIN's changes and commands only; events wait in the outbox")
                 }
             }
-            let on_standby = || tracing::warn!("another process is the writer of this database; waiting as a standby");
-            anyhow::Ok((become_writer(&settings, &database, on_standby).await?, database, surveying))
+            let goal = surveying.as_ref().map(|surveying| surveying.topics.surveys.borrow().clone());
+            anyhow::Ok((self.wait_to_write(&settings, &database, goal).await?, database, surveying))
         };
-        let Some((writer, database, surveying)) = interrupt.run_until_cancelled(start).await.transpose()? else {
+        let Some((Some(writer), database, surveying)) = interrupt.run_until_cancelled(start).await.transpose()? else {
             return Ok(());
         };
         tracing::info!(%database, workers = settings.workers(), "this process is the writer");
@@ -113,6 +117,30 @@ impl Run {
         };
         OptionFuture::from(surveying.map(Surveying::finish)).await;
         monitor.finish(self.until_caught_up && !interrupt.is_cancelled()).await
+    }
+
+    /// `None` if this process was only to catch up, and the writer has done that for it.
+    async fn wait_to_write(
+        &self,
+        settings: &Settings,
+        database: &Database,
+        goal: Option<Arc<Survey>>,
+    ) -> Result<Option<Writer>> {
+        let is_standby = Notify::new();
+        let on_standby = || {
+            tracing::warn!("another process is the writer of this database; waiting as a standby");
+            is_standby.notify_one();
+        };
+        let caught_up_elsewhere = async {
+            is_standby.notified().await;
+            standby::caught_up_elsewhere(database, goal.as_deref()).await?;
+            tracing::info!("the other process has caught up");
+            Ok(None)
+        };
+        tokio::select! {
+            writer = become_writer(settings, database, on_standby) => writer.map(Some),
+            no_writer = caught_up_elsewhere, if self.until_caught_up => no_writer,
+        }
     }
 }
 
