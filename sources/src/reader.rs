@@ -53,12 +53,15 @@ impl Reader {
     }
 
     /// Reads until the intake closes. This blocks its thread, so give it one of its own.
-    pub fn run(mut self, mut surveys: watch::Receiver<Arc<Survey>>) -> Result<()> {
-        surveys.mark_changed();
+    ///
+    /// Drops `starting` once each partition known so far is being read or is halted.
+    pub fn run(mut self, mut surveys: watch::Receiver<Arc<Survey>>, starting: impl Sized) -> Result<()> {
+        let mut starting = Some(starting);
         while !self.intake.is_closed() {
-            if surveys.has_changed().unwrap_or(false) {
+            if starting.is_some() || surveys.has_changed().unwrap_or(false) {
                 let survey = surveys.borrow_and_update().clone();
                 self.assign_new(&survey.topics[&self.kind].partitions)?;
+                starting = None;
             }
             let (chunk, moved) = self.read()?;
             if !moved.is_empty() {

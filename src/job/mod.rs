@@ -50,7 +50,7 @@ pub struct Topics {
 /// How far the job has come. It changes after each commit.
 #[derive(Default)]
 pub struct Committed {
-    /// False until the stored state is loaded.
+    /// False until the stored state is loaded and the readers have started.
     pub is_loaded: bool,
     pub is_paused: bool,
     pub checkpoints: Checkpoints,
@@ -112,7 +112,8 @@ impl Job {
         let surveys = self.topics.as_ref().map(|topics| topics.surveys.clone());
         let inbox = Inbox::listen(&self.database).await?;
         let mut feed = Feed::new(intake.clone(), inbox, surveys, checkpoints.clone(), is_paused, self.finish.clone());
-        let readers = self.start_readers(&checkpoints, &intake)?;
+        let starting = watch::Sender::new(());
+        let readers = self.start_readers(&checkpoints, &intake, &starting)?;
 
         let mut engine = Engine::start(self.settings.workers(), writer.next_version())?;
         let (mut progress, mut loaded) = (Progress::new("loading the stored state"), 0);
@@ -124,6 +125,8 @@ impl Job {
         };
         stored::load(session, restore).await?;
         drop(progress);
+        // Until then a halted partition could pass for one that is caught up.
+        starting.closed().await;
         self.committed.send_replace(Committed { is_loaded: true, is_paused, checkpoints });
 
         tokio::select! {
@@ -175,6 +178,7 @@ impl Job {
         &self,
         checkpoints: &Checkpoints,
         intake: &Arc<Intake>,
+        starting: &watch::Sender<()>,
     ) -> Result<impl Future<Output = anyhow::Error> + use<>> {
         let mut readers = Vec::new();
         if let Some(Topics { kafka, surveys, halts }) = &self.topics {
@@ -182,7 +186,8 @@ impl Job {
             for &kind in Kind::ALL {
                 let (reader, surveys) =
                     (Reader::new(kafka, kind, checkpoints, intake.clone(), halts.clone())?, surveys.clone());
-                readers.push(threads::spawn("reader", async move || reader.run(surveys)));
+                let starting = starting.subscribe();
+                readers.push(threads::spawn("reader", async move || reader.run(surveys, starting)));
             }
         }
         Ok(async {

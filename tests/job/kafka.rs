@@ -105,6 +105,18 @@ fn a_gap_halts_its_partition_by_name_and_the_others_go_on() {
 }
 
 #[test]
+fn a_topic_that_was_recreated_with_fewer_records_is_not_caught_up() {
+    let (world, topic) = (World::new(), INPUT_TOPICS[DEVELOPER]);
+    world.sync(&[developer(1, 1)]);
+    let kafka = world.kafka();
+    kafka.wait(kafka.admin.delete_topics(&[&kafka.name(topic)], &AdminOptions::new())).unwrap()[0].as_ref().unwrap();
+    eventually(|| (kafka.partitions(topic) == 0).then_some(()).ok_or("still there"));
+    kafka.create_topics(&[topic], 2, &[]);
+
+    assert_contains(&world.fails(&["run", "--until-caught-up"]), "before its checkpoint 1; was it recreated?");
+}
+
+#[test]
 fn a_backfill_through_a_producer_queue_of_100_sends_each_message_once() {
     let world = World::new();
     let objects =
