@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::{StreamExt, stream};
+use talent_sync_model::chunk::SealedChunk;
 use tokio::sync::Notify;
 use tokio_postgres::config::Host;
 use tokio_postgres::types::ToSql;
@@ -164,6 +165,11 @@ impl Session {
     pub fn closed(&self) -> impl Future<Output = ()> + use<> {
         self.closed.clone().cancelled_owned()
     }
+}
+
+/// The chunk in a row of the log, the inbox or the outbox.
+pub fn sealed_chunk(row: &Row) -> SealedChunk {
+    SealedChunk { format: row.get("format"), records: row.get("records"), bytes: row.get("bytes") }
 }
 
 /// One field of each item, as the array that `unnest` turns back into a column.

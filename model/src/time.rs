@@ -16,10 +16,6 @@ impl Timestamp {
         (0..=9999).contains(&instant.year()).then(|| instant.into())
     }
 
-    pub fn micros(self) -> i64 {
-        self.0
-    }
-
     pub fn to_rfc3339(self) -> String {
         self.to_utc().to_rfc3339_opts(SecondsFormat::AutoSi, true)
     }

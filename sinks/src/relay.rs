@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use talent_sync_clients::kafka::{Kafka, ProblemKind, TopicProblem};
-use talent_sync_clients::postgres::{Database, Session, array};
-use talent_sync_model::chunk::{Chunk, SealedChunk};
+use talent_sync_clients::postgres::{Database, Session, array, sealed_chunk};
+use talent_sync_model::chunk::Chunk;
 use tokio::sync::watch;
 
 use crate::delivery::{Courier, Outgoing};
@@ -112,9 +112,7 @@ impl Relay {
         let rows = self.session.query(select, &[&skipped, &WINDOW_CHUNKS]).await?;
         let open = |row: tokio_postgres::Row| {
             let (id, topic): (i64, String) = (row.get("id"), row.get("topic"));
-            let sealed =
-                SealedChunk { format: row.get("format"), records: row.get("records"), bytes: row.get("bytes") };
-            let chunk = sealed.open().with_context(|| format!("cannot read row {id} of sync.outbox"))?;
+            let chunk = sealed_chunk(&row).open().with_context(|| format!("cannot read row {id} of sync.outbox"))?;
             Ok(StoredChunk { id, prefixed_topic: self.kafka.prefixed(&topic), topic, chunk })
         };
         rows.into_iter().map(open).collect()

@@ -8,6 +8,7 @@ use talent_sync_model::event::Cause;
 use talent_sync_model::id::{CommandId, Id};
 use talent_sync_model::kind::{EntityRef, Kind};
 use talent_sync_model::letter::LetterChange;
+use talent_sync_model::row::Row;
 use talent_sync_model::time::Timestamp;
 
 use crate::messages::{Messages, Outbox};
@@ -43,15 +44,15 @@ impl Share {
             share.letters.extend_from_slice(&change.letters);
             share.add_backlog(change);
             if let Some(row) = &change.new {
-                share.add_row(change);
+                share.add_row(change, row);
                 messages.push_row(row, &change.events, change.upserted.as_ref());
             }
         }
         Self { outbox: messages.finish(), ..share }
     }
 
-    fn add_row(&mut self, change: &Change) {
-        let (EntityRef { kind, id }, Some(row)) = (change.entity, &change.new) else { return };
+    fn add_row(&mut self, change: &Change, row: &Row) {
+        let EntityRef { kind, id } = change.entity;
         if let Some(write) = change.write {
             self.newest_event_at = self.newest_event_at.max(Some(row.snapshot.cause.occurred_at));
             let writes = self.tables.entry(kind).or_default();

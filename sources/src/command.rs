@@ -7,7 +7,6 @@ use talent_sync_clients::postgres::{Database, Lock, Session};
 use talent_sync_model::change::Tally;
 use talent_sync_model::chunk::{Chunk, SealedChunk};
 use talent_sync_model::id::CommandId;
-use talent_sync_model::log::Entry;
 
 /// Enough for the writer to have its next epoch ready while it commits one.
 const MAX_QUEUED_CHUNKS: i64 = 250;
@@ -44,8 +43,8 @@ impl Command {
         Ok(())
     }
 
-    pub async fn send_all(&mut self, entries: impl IntoIterator<Item = Entry<'_>>) -> Result<()> {
-        for chunk in Chunk::split(entries) {
+    pub async fn send_all(&mut self, chunks: impl IntoIterator<Item = Chunk>) -> Result<()> {
+        for chunk in chunks {
             self.send(&chunk).await?;
         }
         Ok(())

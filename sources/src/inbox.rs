@@ -1,7 +1,7 @@
 //! What reaches the writer through Postgres: commands, PIN's claims on developer ids, and deadlines.
 
 use anyhow::Result;
-use talent_sync_clients::postgres::{Database, Lock, Session};
+use talent_sync_clients::postgres::{Database, Lock, Session, sealed_chunk};
 use talent_sync_model::chunk::SealedChunk;
 use talent_sync_model::id::CommandId;
 use talent_sync_model::kind::{EntityRef, Kind};
@@ -47,8 +47,11 @@ impl Inbox {
             .session
             .query(select, &[&in_flight, &EPOCH_MAX_CHUNKS, &(max_records as i64), &(EPOCH_MAX_BYTES as i64)])
             .await?;
-        let queued =
-            rows.iter().map(|row| Queued { id: row.get("id"), command: row.get("command_id"), chunk: sealed(row) });
+        let queued = rows.iter().map(|row| Queued {
+            id: row.get("id"),
+            command: row.get("command_id"),
+            chunk: sealed_chunk(row),
+        });
         Ok(queued.collect())
     }
 
@@ -80,8 +83,4 @@ impl Inbox {
         let rows = self.session.query(&due, &[&kinds, &at, &EPOCH_MAX_EXPIRIES]).await?;
         Ok(rows.iter().map(|row| Entry::Expire(EntityRef { kind: row.get(0), id: row.get(1) })).collect())
     }
-}
-
-pub(crate) fn sealed(row: &tokio_postgres::Row) -> SealedChunk {
-    SealedChunk { format: row.get("format"), records: row.get("records"), bytes: row.get("bytes") }
 }

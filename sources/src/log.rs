@@ -4,11 +4,9 @@ use std::pin::pin;
 
 use anyhow::{Context, Result};
 use futures_util::TryStreamExt;
-use talent_sync_clients::postgres::Session;
+use talent_sync_clients::postgres::{Session, sealed_chunk};
 use talent_sync_model::log::Entry;
 use talent_sync_model::time::Timestamp;
-
-use crate::inbox::sealed;
 
 /// The commit that logged an entry.
 #[derive(Clone, Copy)]
@@ -32,7 +30,7 @@ pub async fn read(
         let commit = Commit { epoch: row.get("epoch"), logged_at: row.get("logged_at") };
         let unreadable =
             || format!("cannot read chunk {} of epoch {} in sync.log", row.get::<_, i32>("chunk"), commit.epoch);
-        for entry in sealed(&row).open().with_context(unreadable)?.iter() {
+        for entry in sealed_chunk(&row).open().with_context(unreadable)?.iter() {
             visit(commit, entry.with_context(unreadable)?)?;
         }
     }

@@ -21,7 +21,8 @@ pub async fn set_paused(settings: Settings, is_paused: bool) -> Result<()> {
         return Ok(say!("The chessboard topics are {}.", if is_paused { "already paused" } else { "not paused" })?);
     }
     let decision = Entry::Decision(if is_paused { Decision::Pause } else { Decision::Resume });
-    submit(settings, database, async move |command: &mut Command| command.send_all([decision]).await).await?;
+    submit(settings, database, async move |command: &mut Command| command.send_all(Chunk::split([decision])).await)
+        .await?;
     let paused = "Paused. Nothing more is read from the chessboard topics until `talent-sync resume`.";
     Ok(say!("{}", if is_paused { paused } else { "Resumed." })?)
 }

@@ -71,13 +71,7 @@ impl Mend {
             chunks.extend((!entries.is_empty()).then_some(entries));
         }
         if !self.dry_run && !chunks.is_empty() {
-            let send = async move |command: &mut Command| {
-                for chunk in chunks {
-                    command.send(&chunk).await?;
-                }
-                Ok(())
-            };
-            submit(settings, database, send).await?;
+            submit(settings, database, async move |command: &mut Command| command.send_all(chunks).await).await?;
         }
         if self.json { say_json(&outcomes) } else { self.print(remedy, &outcomes) }
     }
