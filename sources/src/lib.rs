@@ -14,3 +14,4 @@ pub mod log;
 pub mod reader;
 pub mod stored;
 pub mod survey;
+pub mod talent;

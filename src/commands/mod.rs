@@ -6,6 +6,7 @@ mod generate;
 mod import;
 mod log;
 mod operate;
+mod resync;
 mod run;
 mod status;
 mod submit;
@@ -25,7 +26,7 @@ pub enum Command {
     Demo(demo::Demo),
     /// Run the job
     Run(run::Run),
-    /// Apply a JSON Lines file of events, with the job running, paused or down
+    /// Apply a JSON Lines file of events, or Talent's API, with the job running, paused or down
     Import(import::Import),
     /// Make a believable catalogue, as a file for `import` or on Talent's topics
     Generate(generate::Generate),
@@ -46,6 +47,9 @@ pub enum Command {
         #[arg(value_name = "TYPE", value_parser = parse_kind)]
         kind: Kind,
     },
+    /// Bring a project's statuses, or the handbook, back in line with Talent
+    #[command(subcommand)]
+    Resync(resync::Resync),
     /// Create or update the database's tables; other commands do so when needed
     Migrate,
 }
@@ -67,6 +71,7 @@ impl Command {
             Self::DeadLetters(command) => command.run(settings).await,
             Self::Log(log) => log.run(settings).await,
             Self::Republish { kind } => operate::republish(settings, kind).await,
+            Self::Resync(resync) => resync.run(settings).await,
             Self::Migrate => match migrate(&settings.database()?).await? {
                 applied if applied.is_empty() => Ok(say!("The database is up to date.")?),
                 applied => Ok(say!("Applied {}.", applied.join(", "))?),

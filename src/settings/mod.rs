@@ -1,5 +1,7 @@
 //! Settings that every command takes, each as a flag and as a `TALENT_SYNC_*` variable.
 
+pub mod talent;
+
 use std::net::SocketAddr;
 use std::time::Duration;
 

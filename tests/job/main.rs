@@ -15,4 +15,5 @@ mod properties;
 mod races;
 mod replication;
 mod restarts;
+mod talent_api;
 mod waits;

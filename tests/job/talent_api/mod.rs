@@ -1,0 +1,7 @@
+//! The commands that call Talent's API, against a stand-in on loopback.
+
+mod faults;
+mod import;
+mod resync_project;
+mod stand_in;
+mod token;
