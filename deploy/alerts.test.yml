@@ -165,3 +165,20 @@ tests:
         exp_samples:
           - {labels: '{alertname="TalentSyncOutboxStuck", severity="page"}', value: 1}
           - {labels: '{alertname="TalentSyncMessageParked", severity="warning"}', value: 1}
+
+  - name: the handbook alerts on its backlog and on a burst of restores, and not for being quiet
+    interval: 1m
+    input_series:
+      - {series: 'talent_sync_writer_up{job="talent-sync", instance="a"}', values: '1x40'}
+      - {series: 'handbook_talent_sync_lag_seconds{job="talent-sync", instance="a"}', values: '86400+60x40'}
+      - {series: 'handbook_sync_unread_records{job="talent-sync", instance="a"}', values: '0 3x39'}
+      - {series: 'handbook_sync_auto_restores_total{job="talent-sync", instance="a"}', values: '0 1x19 9x19'}
+    promql_expr_test:
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: []
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 22m
+        exp_samples:
+          - {labels: '{alertname="TalentSyncHandbookBehind", severity="warning"}', value: 1}
+          - {labels: '{alertname="TalentSyncAutoRestores", severity="warning"}', value: 1}

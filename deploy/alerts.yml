@@ -10,6 +10,20 @@ groups:
         annotations:
           summary: The newest event in the chessboard replica is over 5 minutes old
 
+      # Reference data changes seldom, so the age of its newest event says nothing. Its backlog does.
+      - alert: TalentSyncHandbookBehind
+        expr: min without (instance) (handbook_sync_unread_records) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The handbook's topics have had unread records for 15 minutes
+
+      - alert: TalentSyncAutoRestores
+        expr: sum without (instance) (increase(handbook_sync_auto_restores_total[15m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: Talent's events are restoring records that administrators have archived
+
       - alert: TalentSyncHoldConflict
         expr: max without (instance) (talent_sync_open_dead_letters{code="CHESSBOARD_SYNC_HOLD_CONFLICT"}) > 0
         labels: {severity: page}

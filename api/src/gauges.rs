@@ -37,6 +37,9 @@ pub fn gauges(status: Option<Status>, is_kafka_up: Option<bool>) -> Vec<MetricFa
     let blocked = status.blockers.iter().map(|blocker| blocker.blocking_seconds).fold(0., f64::max);
     let queued = status.inbox_entries + status.unlogged_pin_changes;
     gauges.set("chessboard_talent_sync_lag_seconds", "Now, less the newest last_synced_at", status.lag_seconds);
+    gauges.set("handbook_talent_sync_lag_seconds", "Now, less the newest last_event_at", status.handbook_lag_seconds);
+    let handbook_backlog = status.unread_handbook_records.map(|unread| unread as f64);
+    gauges.set("handbook_sync_unread_records", "Offsets beyond the handbook's checkpoints", handbook_backlog);
     gauges.set("talent_sync_writer_up", "Whether some process is the writer", f64::from(status.running));
     gauges.set("talent_sync_paused", "Whether the chessboard topics are paused", f64::from(status.paused));
     gauges.set("talent_sync_last_commit_timestamp_seconds", "When the last epoch was committed", committed_at);

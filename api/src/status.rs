@@ -7,8 +7,10 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use talent_sync_clients::kafka::ProblemKind;
 use talent_sync_clients::postgres::{Lock, Session};
+use talent_sync_model::kind::Domain;
 use talent_sync_model::labels::{Label, WaitState};
 use talent_sync_model::letter::Code;
+use talent_sync_model::log::Checkpoints;
 use talent_sync_sources::stored;
 use talent_sync_sources::survey::Survey;
 
@@ -22,9 +24,13 @@ pub struct Status {
     pub newest_event_at: Option<DateTime<Utc>>,
     /// Now, less the newest `last_synced_at`.
     pub lag_seconds: Option<f64>,
+    pub newest_handbook_event_at: Option<DateTime<Utc>>,
+    /// Now, less the newest `last_event_at`. It is large while Talent changes no reference data.
+    pub handbook_lag_seconds: Option<f64>,
     pub partitions: Vec<Partition>,
     /// `None` without a word from Kafka.
     pub unread_records: Option<i64>,
+    pub unread_handbook_records: Option<i64>,
     pub problems: Vec<Problem>,
     pub waiting_entities: i64,
     pub waits: BTreeMap<&'static str, i64>,
@@ -67,7 +73,8 @@ impl Status {
     pub async fn read(session: &Session, survey: Option<&Survey>) -> Result<Self> {
         let totals = format!(
             "SELECT EXISTS ({}) AS running, epoch, committed_at, newest_event_at,
-                    extract(epoch FROM now() - newest_event_at)::float8 AS lag,
+                    extract(epoch FROM now() - newest_event_at)::float8 AS lag, newest_handbook_event_at,
+                    extract(epoch FROM now() - newest_handbook_event_at)::float8 AS handbook_lag,
                     (SELECT count(*) FROM sync.backlogs) AS waiting,
                     (SELECT coalesce(sum(records), 0) FROM sync.outbox) AS outbox,
                     (SELECT coalesce(extract(epoch FROM now() - min(queued_at)), 0)::float8 FROM sync.outbox) AS outbox_age,
@@ -78,7 +85,8 @@ impl Status {
             Lock::Writer.holders()
         );
         let totals = session.query_one(&totals, &[]).await?;
-        let partitions = partitions(session, survey).await?;
+        let checkpoints = stored::checkpoints(session).await?;
+        let partitions = partitions(&checkpoints, survey);
         let letters = "SELECT code, count(*) FROM sync.dead_letters WHERE state = 'Open' GROUP BY 1";
         Ok(Self {
             running: totals.get("running"),
@@ -87,6 +95,9 @@ impl Status {
             committed_at: totals.get("committed_at"),
             newest_event_at: totals.get("newest_event_at"),
             lag_seconds: totals.get("lag"),
+            newest_handbook_event_at: totals.get("newest_handbook_event_at"),
+            handbook_lag_seconds: totals.get("handbook_lag"),
+            unread_handbook_records: survey.map(|survey| survey.unread_of(Domain::Handbook, &checkpoints)),
             unread_records: survey.map(|_| partitions.iter().filter_map(|partition| partition.unread).sum()),
             partitions,
             problems: problems(session, survey).await?,
@@ -110,20 +121,18 @@ async fn counts<L: Label>(session: &Session, select: &str) -> Result<BTreeMap<&'
     Ok(L::ALL.iter().map(|label| (label.as_str(), count(label.as_str()))).collect())
 }
 
-async fn partitions(session: &Session, survey: Option<&Survey>) -> Result<Vec<Partition>> {
-    let checkpoints = stored::checkpoints(session).await?;
+fn partitions(checkpoints: &Checkpoints, survey: Option<&Survey>) -> Vec<Partition> {
     let mut unread: BTreeMap<_, _> = checkpoints.keys().map(|key| (key.clone(), None)).collect();
     for topic in survey.iter().flat_map(|survey| survey.topics.values()) {
-        unread.extend(
-            topic.unread(&checkpoints).map(|(partition, count)| ((topic.name.clone(), partition), Some(count))),
-        );
+        unread
+            .extend(topic.unread(checkpoints).map(|(partition, count)| ((topic.name.clone(), partition), Some(count))));
     }
     let partition = |(key, unread)| {
         let next_offset = checkpoints.get(&key).copied();
         let (topic, partition) = key;
         Partition { topic, partition, next_offset, unread }
     };
-    Ok(unread.into_iter().map(partition).collect())
+    unread.into_iter().map(partition).collect()
 }
 
 /// What the job last noted, except that a survey knows better which topics are there.

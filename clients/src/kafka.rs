@@ -10,6 +10,7 @@ use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext};
+use talent_sync_model::kind::Domain;
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -52,6 +53,14 @@ pub struct Kafka {
     partitions: i32,
     /// -1 leaves it to the broker.
     replication: i32,
+    domain: Domain,
+}
+
+/// A topic to create if it is missing.
+pub struct TopicSpec {
+    /// Without the prefix.
+    pub name: String,
+    pub is_compacted: bool,
 }
 
 impl Kafka {
@@ -75,7 +84,19 @@ impl Kafka {
         };
         let options = options.iter().filter(|option| !option.is_empty()).map(parse).collect::<Result<_>>()?;
         let (brokers, prefix) = (brokers.to_owned(), prefix.to_owned());
-        Ok(Self { brokers, prefix, options, partitions, replication: replication.unwrap_or(-1) })
+        Ok(Self {
+            brokers,
+            prefix,
+            options,
+            partitions,
+            replication: replication.unwrap_or(-1),
+            domain: Domain::Chessboard,
+        })
+    }
+
+    /// The same settings, for clients in `domain`'s consumer group.
+    pub fn in_group_of(&self, domain: Domain) -> Self {
+        Self { domain, ..self.clone() }
     }
 
     /// The name that a topic or a group has on the broker.
@@ -86,7 +107,7 @@ impl Kafka {
     pub fn client<T: FromClientConfigAndContext<C>, C: ClientContext>(&self, context: C) -> Result<T> {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &self.brokers);
-        config.set("group.id", self.prefixed("pin-chessboard-talent-sync"));
+        config.set("group.id", self.prefixed(&self.domain.consumer_group()));
         let options = self.options.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         for (key, value) in DEFAULTS.into_iter().chain(options).chain(FIXED) {
             config.set(key, value);
@@ -103,21 +124,26 @@ impl Kafka {
     }
 
     /// Creates those of `topics` that are missing. Returns the ones that cannot be used, with why.
-    pub async fn ensure_topics(&self, topics: &[String]) -> Result<Vec<(String, String)>> {
+    pub async fn ensure_topics(&self, topics: &[TopicSpec]) -> Result<Vec<(String, String)>> {
         let admin: AdminClient<Logger> = self.client(Logger::default())?;
         let mut missing = Vec::new();
         let mut refused = Vec::new();
-        for topic in topics {
+        for TopicSpec { name: topic, is_compacted } in topics {
             let metadata = admin.inner().fetch_metadata(Some(&self.prefixed(topic)), REQUEST_TIMEOUT);
             match metadata.map_err(|error| self.unreachable(error))?.topics().first().and_then(|found| found.error()) {
                 None | Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE) => {}
-                Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) => missing.push(self.prefixed(topic)),
+                Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) => {
+                    missing.push((self.prefixed(topic), *is_compacted))
+                }
                 Some(error) => refused.push((topic.clone(), RDKafkaErrorCode::from(error).to_string())),
             }
         }
         if !missing.is_empty() {
-            let replication = || TopicReplication::Fixed(self.replication);
-            let new: Vec<_> = missing.iter().map(|name| NewTopic::new(name, self.partitions, replication())).collect();
+            let new = missing.iter().map(|(name, is_compacted)| NewTopic {
+                config: is_compacted.then_some(("cleanup.policy", "compact")).into_iter().collect(),
+                ..NewTopic::new(name, self.partitions, TopicReplication::Fixed(self.replication))
+            });
+            let new: Vec<_> = new.collect();
             let timeout = Some(6 * REQUEST_TIMEOUT);
             let options = AdminOptions::new().request_timeout(timeout).operation_timeout(timeout);
             for result in admin.create_topics(&new, &options).await.map_err(|error| self.unreachable(error))? {

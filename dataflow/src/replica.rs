@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use differential_dataflow::consolidation::consolidate;
-use talent_sync_model::change::{Change, WaitChange};
-use talent_sync_model::id::{CommandId, Id};
+use talent_sync_model::change::{Account, Change, WaitChange};
+use talent_sync_model::id::Id;
 use talent_sync_model::input::Input;
 use talent_sync_model::measures::Measures;
 use timely::container::CapacityContainerBuilder;
@@ -23,7 +23,7 @@ use crate::steps::{Step, Stream};
 pub struct Outputs {
     /// At most one for each entity.
     pub changes: Vec<Rc<Change>>,
-    pub stale: Vec<Option<CommandId>>,
+    pub stale: Vec<Account>,
     pub waits: Vec<WaitChange>,
     project_aggregates: Vec<((Id, Measures), isize)>,
 }

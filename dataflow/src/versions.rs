@@ -10,23 +10,24 @@ use std::rc::Rc;
 use differential_dataflow::Hashable;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
-use talent_sync_model::id::{CommandId, Id, Version};
-use talent_sync_model::input::Input;
-use talent_sync_model::kind::{EntityRef, Parents};
+use talent_sync_model::change::Account;
+use talent_sync_model::id::{Id, Version};
+use talent_sync_model::input::{Action, Input};
+use talent_sync_model::kind::{Domain, EntityRef, Parents};
 use timely::dataflow::operators::Exchange;
 use timely::dataflow::operators::vec::Map;
 
 use crate::steps::{Collection, Stream, each_step, nothing, to_collection};
 
 pub struct Accepted<'s> {
-    /// Accepted snapshots and all other inputs, on their id's worker.
+    /// All inputs but the chessboard's stale snapshots, on their id's worker.
     pub inputs: Stream<'s, Input>,
     /// `(parent, child)`, each time a child names a parent that its previous snapshot did not.
     pub links: Collection<'s, (EntityRef, Id)>,
     /// Every possible parent that has an accepted snapshot, whether it shows or waits.
     pub received: Collection<'s, EntityRef>,
     /// One record for each stale snapshot or redelivery.
-    pub stale: Stream<'s, Option<CommandId>>,
+    pub stale: Stream<'s, Account>,
 }
 
 #[derive(Default)]
@@ -34,7 +35,7 @@ struct Verdicts {
     inputs: Vec<Input>,
     links: Vec<((EntityRef, Id), isize)>,
     received: Vec<(EntityRef, isize)>,
-    stale: Vec<Option<CommandId>>,
+    stale: Vec<Account>,
 }
 
 pub fn accept(inputs: Stream<'_, Input>) -> Accepted<'_> {
@@ -45,13 +46,15 @@ pub fn accept(inputs: Stream<'_, Input>) -> Accepted<'_> {
     let verdicts = each_step("Versions", inputs, no_updates, move |_, mut inputs: Vec<Input>, _| {
         inputs.sort_unstable_by_key(|input| input.position);
         let mut verdicts = Verdicts::default();
-        inputs.retain(|input| {
+        inputs.retain_mut(|input| {
             let Some(snapshot) = input.action.snapshot() else { return true };
             let parents = snapshot.body.parents();
             let earlier_parents = match newest.entry(snapshot.id) {
                 Entry::Occupied(entry) if entry.get().0 >= snapshot.version => {
-                    verdicts.stale.push(input.command);
-                    return false;
+                    let domain = input.entity.kind.domain();
+                    verdicts.stale.push((input.command, domain));
+                    input.action = Action::Stale(snapshot.clone());
+                    return domain == Domain::Handbook;
                 }
                 Entry::Occupied(mut entry) => entry.insert((snapshot.version, parents)).1,
                 Entry::Vacant(entry) => {

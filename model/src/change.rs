@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Cause, Snapshot};
+use crate::handbook::RecordNews;
 use crate::id::CommandId;
-use crate::kind::EntityRef;
+use crate::kind::{Domain, EntityRef};
 use crate::labels::WaitState;
 use crate::letter::LetterChange;
 use crate::row::Row;
@@ -26,11 +27,30 @@ pub struct Change {
     pub letters: Vec<LetterChange>,
     /// The backlog before and after the step, if it changed.
     pub backlog: Option<[Option<Arc<Backlog>>; 2]>,
+    /// Only in the handbook.
+    pub record: Option<Box<RecordNews>>,
     /// PIN reached the row first, so this takes the place of the same epoch's earlier change.
     pub is_redone: bool,
 }
 
 impl Change {
+    /// A change that has nothing to write or publish yet.
+    pub fn between(entity: EntityRef, old: Option<Row>, new: Option<Row>) -> Self {
+        let (events, letters) = Default::default();
+        Self {
+            entity,
+            old,
+            new,
+            write: None,
+            upserted: None,
+            events,
+            letters,
+            backlog: None,
+            record: None,
+            is_redone: false,
+        }
+    }
+
     /// Whether neither the sinks nor the entity's descendants have anything to learn from this.
     pub fn is_idle(&self) -> bool {
         let inherited = |row: &Option<Row>| row.as_ref().map(Row::lineage);
@@ -39,6 +59,7 @@ impl Change {
             && self.events.is_empty()
             && self.letters.is_empty()
             && self.backlog.is_none()
+            && self.record.is_none()
             && inherited(&self.old) == inherited(&self.new)
     }
 }
@@ -69,10 +90,25 @@ pub struct Waiting {
     /// The command that brought it, and how many of that command's events it stands for.
     pub command: Option<CommandId>,
     pub events: i64,
+    /// In the handbook: its parents are there, but it conflicts with another record.
+    #[serde(default)]
+    pub is_barred: bool,
+    /// The record was archived after this came, so it restores nothing.
+    #[serde(default)]
+    pub precedes_archive: bool,
+    /// A city's same version as Talent last sent it, for its region.
+    #[serde(default)]
+    pub reemitted: Option<Arc<Snapshot>>,
+}
+
+impl Waiting {
+    pub fn new(snapshot: Arc<Snapshot>, command: Option<CommandId>, events: i64) -> Self {
+        Self { snapshot, command, events, is_barred: false, precedes_archive: false, reemitted: None }
+    }
 }
 
 /// A step in the wait for one parent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WaitChange {
     pub parent: EntityRef,
     /// `None` when the wait begins.
@@ -82,8 +118,11 @@ pub struct WaitChange {
     pub children: i64,
 }
 
+/// What records are counted under: the command that brought them, if any, and their domain.
+pub type Account = (Option<CommandId>, Domain);
+
 /// What became of some incoming records.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     pub applied: i64,
     pub stale: i64,

@@ -103,7 +103,6 @@ macro_rules! label_column {
 
 pub(crate) use {json_column, label_column, stored_as};
 
-stored_as!(Id, Uuid, |id| Uuid::from(*id), |uuid| Id::from(uuid));
 stored_as!(Version, i64, |version| version.0, |number| Version(number));
 stored_as!(CommandId, i32, |command| command.0, |number| CommandId(number));
 stored_as!(Text, &str, |text| (&**text), |text| Text::from(text));
@@ -113,6 +112,32 @@ stored_as!(Amount, Decimal, |amount| amount.to_decimal(), |decimal| Amount::roun
 stored_as!(Ratio, Decimal, |ratio| ratio.to_decimal(), |decimal| Ratio::rounded(decimal));
 stored_as!(Price, Amount, |price| price.amount(), |amount| Price::new(amount));
 stored_as!(Schemas, Json<Vec<Schema>>, |schemas| Json(&schemas.0), |json| Schemas(json.0));
+
+/// An id goes into a column of any kind's ids, so that one statement serves them all.
+impl ToSql for Id {
+    fn to_sql(&self, ty: &Type, out: &mut BytesMut) -> SqlResult<IsNull> {
+        match *ty {
+            Type::UUID => Uuid::from(*self).to_sql(ty, out),
+            Type::INT2 => i16::try_from(self.number())?.to_sql(ty, out),
+            _ => self.number().to_sql(ty, out),
+        }
+    }
+
+    postgres_types::accepts!(UUID, INT2, INT8);
+    postgres_types::to_sql_checked!();
+}
+
+impl FromSql<'_> for Id {
+    fn from_sql(ty: &Type, raw: &[u8]) -> SqlResult<Self> {
+        Ok(match *ty {
+            Type::UUID => Uuid::from_sql(ty, raw)?.into(),
+            Type::INT2 => Self::from_number(i16::from_sql(ty, raw)?.into()),
+            _ => Self::from_number(i64::from_sql(ty, raw)?),
+        })
+    }
+
+    postgres_types::accepts!(UUID, INT2, INT8);
+}
 
 json_column!(bool, BOOL, |value, out| json(out, value));
 json_column!(i16, INT2, |value, out| json(out, value));

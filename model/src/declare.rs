@@ -8,6 +8,7 @@ macro_rules! entities {
             $($column:ident: $type:ty = $path:literal $(or $default:expr)?,)+
         }
         $(+ ruled { $($ruled:ident: $ruled_type:ty = $ruled_path:literal,)+ })?
+        $(+ nested { $nested:ident: $nested_type:ty = $nested_path:literal, })?
     )+) => {
         use $crate::column::{ColumnReader, ColumnVisitor, Use};
         use $crate::field::{Field, Fields};
@@ -22,6 +23,7 @@ macro_rules! entities {
             pub struct $entity {
                 $(pub $column: $type,)+
                 $($(pub $ruled: $ruled_type,)+)?
+                $(pub $nested: $nested_type,)?
             }
         )+
 
@@ -49,6 +51,7 @@ macro_rules! entities {
                     Kind::$entity => Self::$entity($entity {
                         $($column: fields.get_or($path, <$type>::absent()$(.or(Some($default)))?)?,)+
                         $($($ruled: fields.get($ruled_path)?,)+)?
+                        $($nested: fields.get($nested_path)?,)?
                     }),
                 )+})
             }
@@ -58,6 +61,7 @@ macro_rules! entities {
                     Kind::$entity => Self::$entity($entity {
                         $($column: reader.read()?,)+
                         $($($ruled: reader.read()?,)+)?
+                        $($nested: Default::default(),)?
                     }),
                 )+})
             }

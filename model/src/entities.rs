@@ -2,7 +2,7 @@
 //!
 //! To add a field, add its line here and its column in a migration. The outgoing payload names it
 //! by the column, in camelCase. A `ruled` field reaches its column through a rule in
-//! [`crate::row`], not by being copied.
+//! [`crate::row`], not by being copied. A `nested` one is another entity's, and has no column.
 
 use chrono::NaiveDate;
 
@@ -76,4 +76,49 @@ crate::declare::entities! {
         talent_status: Status = "status",
         talent_price: Option<Price> = "price",
     }
+
+    Country {
+        name: Text = "name",
+        iso_alpha2: Text = "isoAlpha2",
+        iso_alpha3: Option<Text> = "isoAlpha3",
+        default_currency_id: Option<i16> = "defaultCurrencyId",
+        default_language_id: Option<i16> = "defaultLanguageId",
+    }
+
+    /// Talent sends none. Its snapshot is made from a city's, and has that city's version.
+    Region {
+        name: Text = "region.name",
+        country_id: i16 = "region.countryId",
+    }
+    + ruled {
+        source_city_id: i64 = "id",
+    }
+
+    City {
+        name: Text = "name",
+        country_id: i16 = "countryId",
+        region_id: Option<i64> = "region.id",
+    }
+    + nested {
+        region: Option<CityRegion> = "region",
+    }
+
+    Currency {
+        name: Text = "name",
+        iso_code: Text = "isoCode",
+        symbol: Option<Text> = "symbol",
+    }
+
+    Language {
+        name: Text = "name",
+        iso_code: Text = "isoCode",
+    }
+}
+
+/// A region as a city's event describes it.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct CityRegion {
+    pub id: i64,
+    pub name: Text,
+    pub country_id: i16,
 }

@@ -1,19 +1,20 @@
 //! Talent's events: bytes in, a snapshot or a named reason out.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
-use crate::entities::Body;
+use crate::entities::{Body, City};
 use crate::field::Fields;
 use crate::id::{Id, Version};
-use crate::json::{BYTE_ORDER_MARK, Misfit, Object};
-use crate::kind::Kind;
+use crate::json::{BYTE_ORDER_MARK, Fault, Misfit, Object};
+use crate::kind::{EntityRef, Kind};
 use crate::text::Text;
 use crate::time::Timestamp;
 
 pub const MAX_VALUE_BYTES: usize = 1 << 20;
 /// A parent that moves repeats its `correlationId` in a message for each descendant.
 const MAX_CORRELATION_BYTES: usize = 1_024;
-const CONTRACT_VERSION: i64 = 1;
 
 /// What an outgoing event says about the change behind it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -32,10 +33,16 @@ pub struct Snapshot {
     pub body: Body,
 }
 
+impl Snapshot {
+    pub fn entity(&self) -> EntityRef {
+        EntityRef { kind: self.body.kind(), id: self.id }
+    }
+}
+
 /// Something that was mended on the way in.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Warning {
-    UnknownEnum { name: &'static str, value: String, fallback: &'static str },
+    UnknownEnum { name: Cow<'static, str>, value: String, fallback: Cow<'static, str> },
     DroppedNul { text: String },
 }
 
@@ -45,7 +52,7 @@ impl Warning {
 }
 
 /// Whose event a value is, as far as it can be read.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Identity {
     pub event_id: Option<Id>,
     pub correlation_id: Option<Text>,
@@ -67,8 +74,9 @@ fn read_snapshot(kind: Kind, value: &[u8], warnings: &mut Vec<Warning>) -> Resul
     envelope.read(text_of(value)?, Some(&mut payload))?;
 
     let mut fields = Fields::new(&envelope, warnings);
-    if let Some(found) = fields.get::<Option<i64>>("contractVersion")?.filter(|found| *found != CONTRACT_VERSION) {
-        return Err(Misfit::expected(&CONTRACT_VERSION.to_string(), &found.to_string()).within("contractVersion"));
+    let contract_version = kind.domain().contract_version();
+    if let Some(found) = fields.get::<Option<i64>>("contractVersion")?.filter(|found| *found != contract_version) {
+        return Err(Misfit::expected(&contract_version.to_string(), &found.to_string()).within("contractVersion"));
     }
     let event_id = fields.get("eventId")?;
     let cause = Cause { occurred_at: fields.get("occurredAt")?, correlation_id: correlation_id(&mut fields)? };
@@ -78,10 +86,21 @@ fn read_snapshot(kind: Kind, value: &[u8], warnings: &mut Vec<Warning>) -> Resul
 
     let mut fields = Fields::new(&payload, warnings);
     let read_payload = || {
-        let (id, version) = (fields.get("id")?, fields.get("version")?);
-        Ok(Snapshot { id, version, event_id, cause, body: Body::decode(kind, &mut fields)? })
+        let (id, version, body) = (fields.id(kind)?, fields.get("version")?, Body::decode(kind, &mut fields)?);
+        check_geography(&body).map(|()| Snapshot { id, version, event_id, cause, body })
     };
     read_payload().map_err(|misfit: Misfit| misfit.within("payload"))
+}
+
+fn check_geography(body: &Body) -> Result<(), Misfit> {
+    match body {
+        Body::City(City { country_id, region: Some(region), .. }) if region.country_id != *country_id => {
+            let cause =
+                format!("the region is in country {}, but its city is in country {country_id}", region.country_id);
+            Err(Misfit { fault: Fault::Geography, ..Misfit::new(cause).within("region.countryId") })
+        }
+        _ => Ok(()),
+    }
 }
 
 fn correlation_id(envelope: &mut Fields) -> Result<Option<Text>, Misfit> {
@@ -92,7 +111,7 @@ fn correlation_id(envelope: &mut Fields) -> Result<Option<Text>, Misfit> {
 }
 
 /// Reads what it can of any value, valid or not.
-pub fn identify(value: &[u8]) -> Identity {
+pub fn identify(kind: Kind, value: &[u8]) -> Identity {
     let text = String::from_utf8_lossy(value);
     let (mut envelope, mut payload) = (Object::default(), Object::default());
     // Whatever precedes a syntax error is still worth having.
@@ -101,7 +120,7 @@ pub fn identify(value: &[u8]) -> Identity {
     Identity {
         event_id: Fields::new(&envelope, warnings).get("eventId").ok(),
         correlation_id: correlation_id(&mut Fields::new(&envelope, warnings)).unwrap_or_default(),
-        entity_id: Fields::new(&payload, warnings).get("id").ok(),
+        entity_id: Fields::new(&payload, warnings).id(kind).ok(),
         version: Fields::new(&payload, warnings).get("version").ok(),
     }
 }

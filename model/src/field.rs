@@ -3,13 +3,16 @@
 use std::borrow::Cow;
 
 use chrono::NaiveDate;
+use postgres_types::Type;
 use rust_decimal::Decimal;
 use serde_json::value::RawValue;
 
 use crate::amount::{Amount, Price};
+use crate::entities::CityRegion;
 use crate::event::Warning;
 use crate::id::{Id, Version};
-use crate::json::{Misfit, Object, string};
+use crate::json::{Fault, Misfit, Object, string};
+use crate::kind::Kind;
 use crate::labels::{Decorative, Schema, Schemas, Status};
 use crate::text::{Designation, Text, excerpt};
 use crate::time::{Timestamp, parse_date};
@@ -39,6 +42,14 @@ impl<'f, 'a> Fields<'f, 'a> {
     #[inline]
     pub fn get<F: Field>(&mut self, path: &'static str) -> Result<F, Misfit> {
         self.get_or(path, F::absent())
+    }
+
+    pub fn id(&mut self, kind: Kind) -> Result<Id, Misfit> {
+        match kind.id_type() {
+            Type::UUID => self.get("id"),
+            Type::INT2 => self.get("id").map(|number: i16| Id::from_number(number.into())),
+            _ => self.get("id").map(Id::from_number),
+        }
     }
 
     // Inlined, the path is a constant that the compiler splits and compares in place.
@@ -129,7 +140,7 @@ fields! {
             ("withdrawn", Status::Hidden),
         ];
         names.iter().find(|(name, _)| name.eq_ignore_ascii_case(&text)).map(|(_, status)| *status).ok_or_else(|| Misfit {
-            is_unknown_status: !json.starts_with(['{', '[']),
+            fault: if json.starts_with(['{', '[']) { Fault::Schema } else { Fault::UnknownStatus },
             ..Misfit::expected("available, free, sold, hidden or withdrawn", json)
         })
     };
@@ -170,7 +181,11 @@ impl<L: Decorative> Field for L {
         let name = scalar(json);
         Ok(L::named(&name).unwrap_or_else(|| {
             let fallback = L::default();
-            warnings.push(Warning::UnknownEnum { name: L::ENUM, value: excerpt(&name), fallback: fallback.as_str() });
+            warnings.push(Warning::UnknownEnum {
+                name: L::ENUM.into(),
+                value: excerpt(&name),
+                fallback: fallback.as_str().into(),
+            });
             fallback
         }))
     }
@@ -215,6 +230,14 @@ impl Field for Schema {
         let object = Object::parse(json)?;
         let mut fields = Fields::new(&object, warnings);
         Ok(Self { kind: fields.get("kind")?, url: fields.get("url")? })
+    }
+}
+
+impl Field for CityRegion {
+    fn read(json: &str, warnings: &mut Vec<Warning>) -> Result<Self, Misfit> {
+        let object = Object::parse(json)?;
+        let mut fields = Fields::new(&object, warnings);
+        Ok(Self { id: fields.get("id")?, name: fields.get("name")?, country_id: fields.get("countryId")? })
     }
 }
 

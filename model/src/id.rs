@@ -6,7 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
 
-/// A UUID, held as two words so that it compares quickly and in Postgres's order.
+/// A UUID, held as two words so that it compares quickly and in Postgres's order, or a handbook
+/// record's number. Its entity's kind tells which.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id(u64, u64);
 
@@ -24,6 +25,14 @@ impl From<Id> for Uuid {
 }
 
 impl Id {
+    pub fn from_number(number: i64) -> Self {
+        Self(0, number as u64)
+    }
+
+    pub fn number(self) -> i64 {
+        self.1 as i64
+    }
+
     pub fn encode(self, buffer: &mut [u8; 36]) -> &str {
         Uuid::from(self).hyphenated().encode_lower(buffer)
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::change::Backlog;
 use crate::event::{Cause, Snapshot};
+use crate::handbook::Archiving;
 use crate::id::{CommandId, Version};
 use crate::kind::EntityRef;
 use crate::trade::{PinChange, Trade};
@@ -28,6 +29,8 @@ pub struct Input {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
     Snapshot(Arc<Snapshot>),
+    /// A handbook snapshot that the version guard turned away. It shows that Talent still has the record.
+    Stale(Arc<Snapshot>),
     /// An event of this entity became a dead letter, which that version or a later one closes.
     /// Any closes it if the version could not be read.
     Rejected(Option<Version>),
@@ -37,16 +40,28 @@ pub enum Action {
     Expire,
     AcceptStatus(Arc<Cause>),
     Republish(Arc<Cause>),
+    Archive(Arc<Archiving>),
 
     /// At a restart: a snapshot that shows or waits, whose status and price have been applied.
     StoredSnapshot(Arc<Snapshot>),
     /// At a restart: a status and price that differ from those of the stored snapshot.
     StoredTrade(Trade),
+    /// At a restart: the handbook snapshot before this is the record's row.
+    StoredRecord {
+        is_archived: bool,
+    },
     /// At a restart, after its snapshots: what no row shows.
     StoredBacklog(Arc<Backlog>),
 }
 
 impl Action {
+    pub fn is_stored(&self) -> bool {
+        matches!(
+            self,
+            Self::StoredSnapshot(_) | Self::StoredTrade(_) | Self::StoredRecord { .. } | Self::StoredBacklog(_)
+        )
+    }
+
     pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
         match self {
             Self::Snapshot(snapshot) | Self::StoredSnapshot(snapshot) => Some(snapshot),

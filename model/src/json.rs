@@ -19,12 +19,20 @@ pub struct Misfit {
     /// The path to the value; empty for the document as a whole.
     pub field: String,
     pub cause: String,
-    pub is_unknown_status: bool,
+    pub fault: Fault,
+}
+
+/// What decides a misfit's dead-letter code.
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    Schema,
+    UnknownStatus,
+    Geography,
 }
 
 impl Misfit {
     pub fn new(cause: impl Into<String>) -> Self {
-        Self { field: String::new(), cause: cause.into(), is_unknown_status: false }
+        Self { field: String::new(), cause: cause.into(), fault: Fault::Schema }
     }
 
     pub fn expected(what: &str, found: &str) -> Self {

@@ -60,6 +60,9 @@ labels! {
     /// Where a wait for a parent stands.
     WaitState { #[default] Waiting, Expired, Resolved, ResolvedLate, Cancelled }
 
+    /// What came of archiving or restoring a record.
+    ArchiveOutcome { #[default] Done, Unchanged, Refused, NotFound }
+
     /// Where a dead letter stands.
     LetterState { #[default] Open, Resolved, Dismissed }
 }

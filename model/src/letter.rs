@@ -1,16 +1,18 @@
 //! Dead letters: what the job could not apply, or applied only in part.
 
+use serde::{Deserialize, Serialize};
+
 use crate::change::WaitChange;
 use crate::event::{Identity, Snapshot, identify};
 use crate::id::Version;
 use crate::input::Position;
-use crate::json::Misfit;
-use crate::kind::{EntityRef, Kind};
+use crate::json::{Fault, Misfit};
+use crate::kind::{Domain, EntityRef, Kind};
 use crate::labels::{Label, WaitState};
 use crate::row::Lineage;
 use crate::trade::Trade;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Code {
     SchemaMismatch,
     UnknownStatus,
@@ -18,6 +20,10 @@ pub enum Code {
     HoldConflict,
     InvalidStatusTransition,
     TalentDuplicate,
+    HandbookSchemaMismatch,
+    CountryNotFound,
+    GeoMismatch,
+    IsoConflict,
 }
 
 impl Label for Code {
@@ -28,6 +34,10 @@ impl Label for Code {
         Self::HoldConflict,
         Self::InvalidStatusTransition,
         Self::TalentDuplicate,
+        Self::HandbookSchemaMismatch,
+        Self::CountryNotFound,
+        Self::GeoMismatch,
+        Self::IsoConflict,
     ];
 
     fn as_str(self) -> &'static str {
@@ -38,14 +48,24 @@ impl Label for Code {
             Self::HoldConflict => "CHESSBOARD_SYNC_HOLD_CONFLICT",
             Self::InvalidStatusTransition => "CHESSBOARD_PROPERTY_OBJECT_INVALID_STATUS_TRANSITION",
             Self::TalentDuplicate => "CHESSBOARD_DEVELOPER_TALENT_DUPLICATE",
+            Self::HandbookSchemaMismatch => "HANDBOOK_SYNC_SCHEMA_MISMATCH",
+            Self::CountryNotFound => "HANDBOOK_SYNC_COUNTRY_NOT_FOUND",
+            Self::GeoMismatch => "HANDBOOK_SYNC_GEO_MISMATCH",
+            Self::IsoConflict => "HANDBOOK_SYNC_ISO_CONFLICT",
         }
     }
 }
 
 crate::column::label_column!(Code);
 
+impl Code {
+    pub fn domain(self) -> Domain {
+        if self < Self::HandbookSchemaMismatch { Domain::Chessboard } else { Domain::Handbook }
+    }
+}
+
 /// A dead letter to open, unless its record or its conflict already has one.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewLetter {
     pub code: Code,
     pub kind: Option<Kind>,
@@ -57,10 +77,14 @@ pub struct NewLetter {
 }
 
 impl NewLetter {
+    pub fn entity(&self) -> Option<EntityRef> {
+        Some(EntityRef { kind: self.kind?, id: self.identity.entity_id? })
+    }
+
     /// The letter for a record that does not decode.
     pub fn misfit(kind: Kind, value: &[u8], key: &[u8], misfit: &Misfit) -> Self {
-        let mut identity = identify(value);
-        identity.entity_id = identity.entity_id.or_else(|| str::from_utf8(key).ok()?.parse().ok());
+        let mut identity = identify(kind, value);
+        identity.entity_id = identity.entity_id.or_else(|| Some(EntityRef::parse(kind, str::from_utf8(key).ok()?)?.id));
         let detail = misfit.to_string();
         // A redelivery has the same `eventId`. Without one to read, only its bytes can tell.
         let fingerprint = match identity.event_id {
@@ -71,7 +95,12 @@ impl NewLetter {
             }
             None => [kind.as_str().as_bytes(), b" ", key, b" ", value].concat(),
         };
-        let code = if misfit.is_unknown_status { Code::UnknownStatus } else { Code::SchemaMismatch };
+        let code = match (misfit.fault, kind.domain()) {
+            (Fault::Schema, Domain::Chessboard) => Code::SchemaMismatch,
+            (Fault::Schema, Domain::Handbook) => Code::HandbookSchemaMismatch,
+            (Fault::UnknownStatus, _) => Code::UnknownStatus,
+            (Fault::Geography, _) => Code::GeoMismatch,
+        };
         Self { code, kind: Some(kind), identity, lineage: None, detail, fingerprint: Some(fingerprint) }
     }
 
@@ -102,7 +131,7 @@ impl NewLetter {
         Self::conflict(Code::TalentDuplicate, snapshot, detail.to_owned())
     }
 
-    fn conflict(code: Code, snapshot: &Snapshot, detail: String) -> Self {
+    pub fn conflict(code: Code, snapshot: &Snapshot, detail: String) -> Self {
         let identity = Identity {
             event_id: Some(snapshot.event_id),
             correlation_id: snapshot.cause.correlation_id.clone(),
@@ -116,19 +145,15 @@ impl NewLetter {
 impl WaitChange {
     /// A wait has a dead letter for as long as it is expired.
     pub fn letter(self) -> Option<LetterChange> {
-        let (entity, code) = (self.parent, Code::ParentNotFound);
+        let entity = self.parent;
+        let code = if entity.kind == Kind::Country { Code::CountryNotFound } else { Code::ParentNotFound };
         let action = match (self.old_state == Some(WaitState::Expired), self.state == WaitState::Expired) {
             (false, true) => LetterAction::Open(Box::new(NewLetter {
                 code,
                 kind: Some(entity.kind),
                 identity: Identity { entity_id: Some(entity.id), ..Identity::default() },
                 lineage: None,
-                detail: format!(
-                    "{} {} did not arrive by its deadline; children waiting for it: {}",
-                    entity.kind.as_str(),
-                    entity.id,
-                    self.children
-                ),
+                detail: format!("{entity} did not arrive by its deadline; children waiting for it: {}", self.children),
                 fingerprint: None,
             })),
             (true, false) => LetterAction::Resolve { entity, code },
@@ -138,7 +163,7 @@ impl WaitChange {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LetterChange {
     /// The log entry behind the change, which gives a new letter its raw bytes. A change that no
     /// entry of the entity's own caused has none, and counts first.
@@ -152,7 +177,7 @@ impl LetterChange {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum LetterAction {
     Open(Box<NewLetter>),
     /// The entity's conflict with this code is over.

@@ -11,6 +11,7 @@ mod declare;
 pub mod entities;
 pub mod event;
 mod field;
+pub mod handbook;
 pub mod id;
 pub mod input;
 pub mod json;

@@ -45,6 +45,12 @@ pub enum Entry<'a> {
     /// The wait for this parent is past its deadline.
     Expire(EntityRef),
     Decision(Decision),
+    /// An administrator archives a handbook record, or restores it.
+    Archive {
+        entity: EntityRef,
+        is_archived: bool,
+        actor: &'a str,
+    },
 }
 
 impl Entry<'_> {
@@ -75,6 +81,7 @@ pub enum Origin<'a> {
     Replay {
         letter_id: i64,
     },
+    Talent,
 }
 
 impl fmt::Display for Origin<'_> {
@@ -83,6 +90,7 @@ impl fmt::Display for Origin<'_> {
             Self::Kafka { partition, offset, .. } => write!(f, "partition {partition}, offset {offset}"),
             Self::File { line } => write!(f, "line {line} of an import"),
             Self::Replay { letter_id } => write!(f, "a replay of dead letter {letter_id}"),
+            Self::Talent => f.write_str("Talent's API"),
         }
     }
 }

@@ -19,7 +19,7 @@ pub struct Stock {
 
 impl Stock {
     pub fn of(row: &Row) -> Option<Self> {
-        let (Body::PropertyObject(object), Some(trade)) = (&row.snapshot.body, row.trade) else { return None };
+        let (Body::PropertyObject(object), Some(trade)) = (&row.snapshot.body, row.trade()) else { return None };
         let is_free = trade.status() == Status::Free;
         Some(Self {
             status: trade.status(),
@@ -61,7 +61,7 @@ impl Totals {
 /// The lowest and the highest of some amounts.
 pub type Range = (Amount, Amount);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Measures {
     /// Objects, indexed by [`Status`].
     pub objects: [i64; 5],

@@ -1,14 +1,16 @@
-//! A replica row: the snapshot that shows, what it inherits, and an object's status and price.
+//! A replica row: the snapshot that shows, what it inherits, and what its kind adds.
 
 use std::sync::Arc;
 
+use postgres_types::Type;
 use serde::{Deserialize, Serialize};
 
 use crate::column::{ColumnVisitor, Use};
 use crate::entities::Body;
 use crate::event::{Cause, Snapshot};
+use crate::handbook::Geography;
 use crate::id::{Id, Version};
-use crate::kind::Kind;
+use crate::kind::{Domain, Kind};
 use crate::trade::Trade;
 
 /// What passes down the hierarchy.
@@ -43,8 +45,16 @@ pub struct Placement {
 pub struct Row {
     pub snapshot: Arc<Snapshot>,
     pub placement: Arc<Placement>,
-    /// Only objects have one.
-    pub trade: Option<Trade>,
+    pub detail: Detail,
+}
+
+/// What only some kinds of row have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Detail {
+    None,
+    Object(Trade),
+    Project(Arc<Geography>),
+    Record { is_archived: bool },
 }
 
 impl Row {
@@ -54,7 +64,12 @@ impl Row {
         Self {
             snapshot: Arc::new(Snapshot { id, version, event_id: id, cause, body: Body::blank(kind) }),
             placement: Arc::default(),
-            trade: (kind == Kind::PropertyObject).then(Trade::default),
+            detail: match kind {
+                Kind::PropertyObject => Detail::Object(Trade::default()),
+                Kind::Project => Detail::Project(Arc::default()),
+                _ if kind.domain() == Domain::Handbook => Detail::Record { is_archived: false },
+                _ => Detail::None,
+            },
         }
     }
 
@@ -62,37 +77,55 @@ impl Row {
         self.placement.lineage
     }
 
+    pub fn trade(&self) -> Option<Trade> {
+        if let Detail::Object(trade) = self.detail { Some(trade) } else { None }
+    }
+
+    pub fn is_archived(&self) -> bool {
+        matches!(self.detail, Detail::Record { is_archived: true })
+    }
+
     /// Visits every column that the sync writes or publishes, `id` first.
     pub fn visit(&self, visitor: &mut impl ColumnVisitor) {
         self.visit_volatile(visitor);
         let (Snapshot { id, body, .. }, lineage) = (&*self.snapshot, self.lineage());
-        visitor.visit("external_talent_id", Use::Constant, id);
-        visitor.visit("tenant_id", Use::Both, &lineage.tenant_id);
-        visitor.visit("sync_source", Use::Constant, &"TalentChessboard");
-        visitor.visit("created_by_user_id", Use::Constant, &"system-talent-sync");
-        body.visit(visitor);
-        match body.kind() {
-            Kind::Project => {
-                // Reference data fills these in, and this job does not read it.
-                visitor.visit("region_id", Use::Both, &None::<i64>);
-                for name in ["country_name", "region_name", "city_name", "currency_code"] {
-                    visitor.visit(name, Use::Both, &None::<&str>);
-                }
-            }
-            Kind::Layout | Kind::PropertyObject => visitor.visit("project_id", Use::Both, &lineage.project_id),
-            _ => {}
+        if body.kind().domain() == Domain::Chessboard {
+            visitor.visit("external_talent_id", Use::Constant, id);
+            visitor.visit("tenant_id", Use::Both, &lineage.tenant_id);
+            visitor.visit("sync_source", Use::Constant, &"TalentChessboard");
+            visitor.visit("created_by_user_id", Use::Constant, &"system-talent-sync");
         }
-        if self.trade.is_some() {
-            visitor.visit("currency_id", Use::Both, &lineage.currency_id);
+        body.visit(visitor);
+        if matches!(body.kind(), Kind::Layout | Kind::PropertyObject) {
+            visitor.visit("project_id", Use::Both, &lineage.project_id);
+        }
+        match &self.detail {
+            Detail::Object(_) => visitor.visit("currency_id", Use::Both, &lineage.currency_id),
+            Detail::Project(geography) => geography.visit(visitor),
+            Detail::Record { .. } | Detail::None => {}
         }
     }
 
     /// Visits `id` and the columns that most snapshots change: the version, status and price.
     pub fn visit_volatile(&self, visitor: &mut impl ColumnVisitor) {
-        visitor.visit("id", Use::Both, &self.snapshot.id);
-        visitor.visit("replica_version", Use::Both, &self.snapshot.version);
-        visitor.visit("last_synced_at", Use::Both, &self.snapshot.cause.occurred_at);
-        if let Some(trade) = self.trade {
+        let Snapshot { id, version, cause, body, .. } = &*self.snapshot;
+        match body.kind().id_type() {
+            Type::UUID => visitor.visit("id", Use::Both, id),
+            Type::INT2 => visitor.visit("id", Use::Both, &(id.number() as i16)),
+            _ => visitor.visit("id", Use::Both, &id.number()),
+        }
+        if let Body::Region(region) = body {
+            visitor.visit("source_city_version", Use::Stored, version);
+            visitor.visit("source_city_id", Use::Stored, &region.source_city_id);
+        } else {
+            visitor.visit("replica_version", Use::Both, version);
+        }
+        if let Detail::Record { is_archived } = &self.detail {
+            visitor.visit("last_event_at", Use::Both, &cause.occurred_at);
+            return visitor.visit("is_archived", Use::Both, is_archived);
+        }
+        visitor.visit("last_synced_at", Use::Both, &cause.occurred_at);
+        if let Some(trade) = self.trade() {
             visitor.visit("talent_status", Use::Both, &trade.talent_status);
             visitor.visit("talent_price", Use::Both, &trade.talent_price);
             visitor.visit("refused_status", Use::Stored, &trade.refused_status);
@@ -104,22 +137,26 @@ impl Row {
     }
 
     pub fn differs_only_in_volatile(&self, other: &Self) -> bool {
-        self.lineage() == other.lineage() && self.snapshot.body.has_plain_fields_of(&other.snapshot.body)
+        self.lineage() == other.lineage()
+            && self.snapshot.body.has_plain_fields_of(&other.snapshot.body)
+            && (!matches!(self.detail, Detail::Project(_)) || self.detail == other.detail)
     }
 
     /// Whether both rows agree in every column apart from status and price.
     pub fn has_fields_of(&self, other: &Self) -> bool {
-        let fields = |row: &Self| {
+        let inherited = |row: &Self| {
             let Lineage { tenant_id, project_id, currency_id } = row.lineage();
             // Currency passes through buildings and layouts, but only objects have its column.
-            (row.snapshot.version, tenant_id, project_id, row.trade.and(currency_id))
+            (tenant_id, project_id, row.trade().and(currency_id))
         };
-        fields(self) == fields(other)
+        Arc::ptr_eq(&self.snapshot, &other.snapshot)
+            && inherited(self) == inherited(other)
+            && (self.trade().is_some() || self.detail == other.detail)
     }
 
     /// Whether both rows give the same outgoing payload.
     pub fn looks_like(&self, other: &Self) -> bool {
         let published = |trade: Trade| (trade.talent_status, trade.talent_price, trade.pin_status, trade.price());
-        self.has_fields_of(other) && self.trade.map(published) == other.trade.map(published)
+        self.has_fields_of(other) && self.trade().map(published) == other.trade().map(published)
     }
 }

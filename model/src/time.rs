@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 pub struct Timestamp(i64);
 
 impl Timestamp {
+    /// Before every instant. It is only for comparing.
+    pub const MIN: Self = Self(i64::MIN);
+
     /// Reads ISO 8601 with any offset. No offset means UTC, and finer digits are cut.
     pub fn parse(text: &str) -> Option<Self> {
         let instant = parse_as_written(text)?.to_utc();

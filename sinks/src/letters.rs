@@ -70,13 +70,14 @@ impl Letters<'_> {
         if !by_entity.is_empty() {
             let update = format!(
                 "UPDATE sync.dead_letters l SET state = 'Resolved', closed_at = $1
-                 FROM unnest($2::uuid[], $3::text[], $4::text[], $5::bigint[], $6::boolean[])
+                 FROM unnest($2::text[], $3::text[], $4::text[], $5::bigint[], $6::boolean[])
                       c (entity_id, topic, code, version, is_new)
-                 WHERE l.entity_id = c.entity_id::text AND l.topic = c.topic AND l.state = 'Open'
-                   AND (l.code = c.code OR l.fingerprint IS NOT NULL AND coalesce(l.entity_version <= c.version, c.is_new))
+                 WHERE l.entity_id = c.entity_id AND l.topic = c.topic AND l.state = 'Open'
+                   AND CASE WHEN l.fingerprint IS NULL THEN l.code = c.code
+                            ELSE coalesce(l.entity_version <= c.version, c.is_new) END
                  {RETURNING}"
             );
-            let (ids, topics) = (array(&by_entity, |c| c.0.id), array(&by_entity, |c| c.0.kind.topic()));
+            let (ids, topics) = (array(&by_entity, |c| c.0.key()), array(&by_entity, |c| c.0.kind.topic()));
             let (codes, versions) = (array(&by_entity, |c| c.1), array(&by_entity, |c| c.2));
             let are_new = array(&by_entity, |c| c.3);
             closed.extend(self.session.query(&update, &[&self.now, &ids, &topics, &codes, &versions, &are_new]).await?);
@@ -96,7 +97,7 @@ impl Letters<'_> {
             "INSERT INTO sync.dead_letters AS l (opened_at, code, topic, entity_id, entity_version, event_id,
                                                  correlation_id, tenant_id, project_id, detail, origin, raw, fingerprint)
              SELECT $1, code, topic, entity, version, event, correlation, tenant, project, detail, origin, raw, sha256(print)
-             FROM unnest($2::text[], $3::text[], $4::uuid[], $5::bigint[], $6::uuid[], $7::text[], $8::uuid[],
+             FROM unnest($2::text[], $3::text[], $4::text[], $5::bigint[], $6::uuid[], $7::text[], $8::uuid[],
                          $9::uuid[], $10::text[], $11::text[], $12::bytea[], $13::bytea[])
                   new (code, topic, entity, version, event, correlation, tenant, project, detail, origin, raw, print)
              ON CONFLICT DO NOTHING {RETURNING}"
@@ -108,7 +109,7 @@ impl Letters<'_> {
                     &self.now,
                     &array(&letters, |(letter, _)| letter.code),
                     &array(&letters, |(letter, _)| letter.kind.map(Kind::topic)),
-                    &array(&letters, |(letter, _)| letter.identity.entity_id),
+                    &array(&letters, |(letter, _)| letter.entity().map(EntityRef::key)),
                     &array(&letters, |(letter, _)| letter.identity.version),
                     &array(&letters, |(letter, _)| letter.identity.event_id),
                     &array(&letters, |(letter, _)| &letter.identity.correlation_id),
@@ -135,7 +136,7 @@ impl Letters<'_> {
         let key = letter.entity_id.clone().unwrap_or_else(|| letter.id.to_string());
         let cause = Cause { occurred_at: self.now, correlation_id: letter.correlation_id.clone() };
         let sequence = usize::from(letter.state != LetterState::Open);
-        self.messages.push(Topic::DeadLetters, &key, sequence, &cause, |payload| {
+        self.messages.push(Topic::DeadLetters(letter.code.domain()), &key, sequence, &cause, |payload| {
             payload.field("id", &letter.id).field("code", &letter.code).field("state", &letter.state);
             for name in ["detail", "topic", "entity_id"] {
                 payload.field(name, &row.get::<_, Option<&str>>(name));
@@ -183,8 +184,7 @@ impl<'a> Plan<'a> {
     }
 
     fn closes(&self, letter: &NewLetter) -> bool {
-        let (Some(kind), Some(id)) = (letter.kind, letter.identity.entity_id) else { return false };
-        let (entity, version) = (EntityRef { kind, id }, letter.identity.version);
+        let (Some(entity), version) = (letter.entity(), letter.identity.version) else { return false };
         let supersedes = |is_new| {
             self.superseded
                 .get(&(entity, is_new))

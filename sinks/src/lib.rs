@@ -7,6 +7,7 @@
 
 pub mod delivery;
 pub mod epoch;
+mod handbook;
 mod letters;
 mod locks;
 pub mod messages;

@@ -63,14 +63,15 @@ async fn try_all(session: &Session, epoch: &Epoch) -> Result<Option<Busy>> {
 
 /// The lock that a write would otherwise wait for later, behind PIN's `CREATE INDEX` or the like.
 fn lock_table(kind: Kind) -> String {
-    format!("LOCK TABLE chessboard.{} IN ROW EXCLUSIVE MODE", kind.table())
+    format!("LOCK TABLE {} IN ROW EXCLUSIVE MODE", kind.table())
 }
 
 /// Returns a row that stayed busy, if any.
 async fn try_rows(session: &Session, kind: Kind, mut busy: Vec<Id>) -> Result<Option<Id>> {
     let lock = format!(
-        "SELECT id FROM unnest($1::uuid[]) wanted (id)
-         WHERE NOT EXISTS (SELECT FROM chessboard.{} t WHERE t.id = wanted.id FOR NO KEY UPDATE SKIP LOCKED)",
+        "SELECT id FROM unnest($1::{}[]) wanted (id)
+         WHERE NOT EXISTS (SELECT FROM {} t WHERE t.id = wanted.id FOR NO KEY UPDATE SKIP LOCKED)",
+        kind.id_type(),
         kind.table()
     );
     let mut give_up_at = None;
@@ -88,11 +89,11 @@ async fn wait_for(session: &Session, busy: Busy) -> Result<()> {
     match busy {
         Busy::Table(kind) => session.run(&lock_table(kind)).await,
         Busy::DeveloperClaims => session.run(&format!("SELECT pg_advisory_xact_lock({})", Lock::DeveloperClaims)).await,
-        Busy::Row(EntityRef { kind, id }) => {
+        Busy::Row(entity @ EntityRef { kind, id }) => {
             let table = kind.table();
-            let lock = format!("SELECT FROM chessboard.{table} WHERE id = $1 FOR NO KEY UPDATE");
+            let lock = format!("SELECT FROM {table} WHERE id = $1 FOR NO KEY UPDATE");
             let found = session.execute(&lock, &[&id]).await?;
-            ensure!(found == 1, "row {id} of chessboard.{table} is gone, though the sync never deletes a row");
+            ensure!(found == 1, "row {} of {table} is gone, though the sync never deletes a row", entity.key());
             Ok(())
         }
     }

@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 
 use heck::ToLowerCamelCase;
 use serde_bytes::Bytes;
+use talent_sync_clients::kafka::TopicSpec;
 use talent_sync_model::chunk::{Chunk, SealedChunk};
 use talent_sync_model::column::{Column, ColumnVisitor, Use};
 use talent_sync_model::event::Cause;
 use talent_sync_model::id::Id;
-use talent_sync_model::kind::Kind;
+use talent_sync_model::kind::{Domain, Kind};
 use talent_sync_model::labels::Label;
 use talent_sync_model::measures::Measures;
 use talent_sync_model::row::Row;
@@ -24,25 +25,35 @@ pub enum Topic {
     PriceChanged,
     StatusChanged,
     AggregatesChanged,
-    DeadLetters,
+    DeadLetters(Domain),
 }
 
 impl Topic {
     pub fn all() -> impl Iterator<Item = Self> {
-        let others = [Self::PriceChanged, Self::StatusChanged, Self::AggregatesChanged, Self::DeadLetters];
-        Kind::ALL.iter().copied().map(Self::Upserted).chain(others)
+        let others = [Self::PriceChanged, Self::StatusChanged, Self::AggregatesChanged];
+        let dead_letters = Domain::ALL.iter().copied().map(Self::DeadLetters);
+        Kind::ALL.iter().copied().map(Self::Upserted).chain(others).chain(dead_letters)
     }
 
     /// The name without the prefix.
     pub fn name(self) -> String {
         let subject = match self {
+            Self::Upserted(kind) if kind.domain() == Domain::Handbook => {
+                return format!("pin.handbook.{}.v1", kind.plural());
+            }
+            Self::DeadLetters(domain) => return format!("pin.{}.talent-sync-dlq.v1", domain.as_str()),
             Self::Upserted(kind) => &format!("{}-upserted", kind.as_str()),
             Self::PriceChanged => "property-object-price-changed",
             Self::StatusChanged => "property-object-status-changed",
             Self::AggregatesChanged => "project-aggregates-changed",
-            Self::DeadLetters => "talent-sync-dlq",
         };
         format!("pin.chessboard.{subject}.v1")
+    }
+
+    /// A new consumer of the handbook reads its topics from the start, so they keep each key's last message.
+    pub fn spec(self) -> TopicSpec {
+        let is_compacted = matches!(self, Self::Upserted(kind) if kind.domain() == Domain::Handbook);
+        TopicSpec { name: self.name(), is_compacted }
     }
 }
 
@@ -82,8 +93,7 @@ impl Messages {
     /// Adds an entity's events. The `-upserted` one shows the state after the others, so it is last.
     pub fn push_row(&mut self, row: &Row, events: &[TradeEvent], upserted: Option<&Cause>) {
         let (id, lineage) = (row.snapshot.id, row.lineage());
-        let mut buffer = [0; 36];
-        let key = id.encode(&mut buffer);
+        let key = &row.snapshot.entity().key();
         for (sequence, TradeEvent { cause, source, movement }) in events.iter().enumerate() {
             let topic =
                 if matches!(movement, Movement::Price { .. }) { Topic::PriceChanged } else { Topic::StatusChanged };

@@ -53,7 +53,7 @@ impl Relay {
 
     async fn check_topics(&mut self) -> Result<()> {
         self.checked_at = Instant::now();
-        let topics: Vec<String> = Topic::all().map(Topic::name).collect();
+        let topics: Vec<_> = Topic::all().map(Topic::spec).collect();
         let refused = self.kafka.ensure_topics(&topics).await?;
         self.set_unwritable(refused.into_iter().collect());
         Ok(())

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use talent_sync_model::change::{Change, Write};
+use talent_sync_model::change::{Change, Tally, Write};
 use talent_sync_model::event::Cause;
+use talent_sync_model::handbook::RecordNews;
 use talent_sync_model::id::{CommandId, Id};
 use talent_sync_model::kind::{EntityRef, Kind};
 use talent_sync_model::letter::LetterChange;
@@ -22,10 +23,12 @@ pub struct Share {
     pub(crate) outbox: Outbox,
     /// The latest change in each project, which its aggregates event names as its cause.
     pub(crate) project_causes: HashMap<Id, Cause>,
-    pub(crate) newest_event_at: Option<Timestamp>,
+    /// The chessboard's, then the handbook's.
+    pub(crate) newest_event_at: [Option<Timestamp>; 2],
+    pub records: Vec<(EntityRef, RecordNews)>,
     pub letters: Vec<LetterChange>,
-    /// How many more of each command's events now wait for a parent.
-    pub waiting: HashMap<CommandId, i64>,
+    /// How each command's counts move as its events begin or cease to wait.
+    pub tallies: HashMap<CommandId, Tally>,
 }
 
 #[derive(Default)]
@@ -43,6 +46,7 @@ impl Share {
         for change in changes {
             share.letters.extend_from_slice(&change.letters);
             share.add_backlog(change);
+            share.records.extend(change.record.as_deref().map(|news| (change.entity, news.clone())));
             if let Some(row) = &change.new {
                 share.add_row(change, row);
                 messages.push_row(row, &change.events, change.upserted.as_ref());
@@ -54,7 +58,8 @@ impl Share {
     fn add_row(&mut self, change: &Change, row: &Row) {
         let EntityRef { kind, id } = change.entity;
         if let Some(write) = change.write {
-            self.newest_event_at = self.newest_event_at.max(Some(row.snapshot.cause.occurred_at));
+            let newest = &mut self.newest_event_at[kind.domain() as usize];
+            *newest = (*newest).max(Some(row.snapshot.cause.occurred_at));
             let writes = self.tables.entry(kind).or_default();
             match write {
                 Write::Insert => {
@@ -85,7 +90,9 @@ impl Share {
         for (backlog, sign) in [(old, -1), (new, 1)] {
             for waiting in backlog.iter().flat_map(|backlog| &backlog.waiting) {
                 if let Some(command) = waiting.command {
-                    *self.waiting.entry(command).or_default() += sign * waiting.events;
+                    let (tally, events) = (self.tallies.entry(command).or_default(), sign * waiting.events);
+                    *(if waiting.is_barred { &mut tally.dead } else { &mut tally.waiting }) += events;
+                    tally.applied -= events;
                 }
             }
         }

@@ -155,7 +155,7 @@ pub struct Table {
 impl Table {
     /// The statements for all of a replica table's columns, and for its [`Volatile`] ones.
     pub async fn replica(session: &Session, kind: Kind) -> Result<[Self; 2]> {
-        let (name, row) = (format!("chessboard.{}", kind.table()), Row::blank(kind));
+        let (name, row) = (kind.table(), Row::blank(kind));
         Ok([Self::new(session, name.clone(), &row).await?, Self::new(session, name, &Volatile(&row)).await?])
     }
 

@@ -34,14 +34,14 @@ pub async fn write_waits(session: &Session, waits: &[WaitChange], now: Timestamp
     let upsert = "
         INSERT INTO sync.waits AS w (parent_type, parent_id, state, children, since, deadline_at)
         SELECT *, $5::timestamptz, $5::timestamptz + make_interval(secs => $6)
-        FROM unnest($1::text[], $2::uuid[], $3::text[], $4::bigint[])
+        FROM unnest($1::text[], $2::text[], $3::text[], $4::bigint[])
         ON CONFLICT (parent_id, parent_type) DO UPDATE SET
             state = excluded.state,
             children = excluded.children,
             since = CASE WHEN w.finished_at IS NULL THEN w.since ELSE excluded.since END,
             deadline_at = CASE WHEN w.finished_at IS NULL THEN w.deadline_at ELSE excluded.deadline_at END,
             finished_at = CASE WHEN excluded.state NOT IN ('Waiting', 'Expired') THEN excluded.since END";
-    let (kinds, ids) = (array(waits, |wait| wait.parent.kind), array(waits, |wait| wait.parent.id));
+    let (kinds, ids) = (array(waits, |wait| wait.parent.kind), array(waits, |wait| wait.parent.key()));
     let (states, children) = (array(waits, |wait| wait.state), array(waits, |wait| wait.children));
     session.execute(upsert, &[&kinds, &ids, &states, &children, &now, &deadline.as_secs_f64()]).await?;
     Ok(())

@@ -28,7 +28,7 @@ pub use crate::letters::Announcement;
 use crate::letters::Letters;
 use crate::messages::Messages;
 use crate::tables::{Records, Table};
-use crate::{locks, waits};
+use crate::{handbook, locks, waits};
 
 /// The planner sees each array's true length, and follows it row by row through an index, so a
 /// commit costs the same however large the table is.
@@ -114,11 +114,13 @@ impl Writer {
         let (session, now) = (&self.session, Timestamp::from(Utc::now()));
         let (number, next_version) = (self.epoch + 1, epoch.next_version());
         // One event from the far future must not silence the lag alert until then.
-        let newest_event_at = epoch.shares.iter().filter_map(|share| share.newest_event_at).max().min(Some(now));
+        let [chessboard_at, handbook_at] = [0, 1]
+            .map(|domain| epoch.shares.iter().filter_map(|share| share.newest_event_at[domain]).max().min(Some(now)));
         let fence = "UPDATE sync.writer SET epoch = $1, committed_at = $2, next_version = $3,
-                                            newest_event_at = greatest(newest_event_at, $4)
+                                            newest_event_at = greatest(newest_event_at, $4),
+                                            newest_handbook_event_at = greatest(newest_handbook_event_at, $5)
                      WHERE epoch = $1::bigint - 1";
-        let fenced = session.execute(fence, &[&number, &now, &next_version, &newest_event_at]).await?;
+        let fenced = session.execute(fence, &[&number, &now, &next_version, &chessboard_at, &handbook_at]).await?;
         ensure!(fenced == 1, "another writer has committed to this database, or it has been restored from a backup");
 
         let mut messages = Messages::new(epoch.base_version);
@@ -126,6 +128,8 @@ impl Writer {
         let letters = Letters { session, log: &epoch.log, now, messages: &mut messages };
         let announcements = letters.write(epoch.letter_changes()).await?;
         waits::write_waits(session, &epoch.waits, now, self.wait_deadline).await?;
+        let records: Vec<_> = epoch.shares.iter().flat_map(|share| &share.records).collect();
+        handbook::write_news(session, &records, now).await?;
 
         let mut outbox = Vec::new();
         for share in std::mem::take(&mut epoch.shares) {

@@ -26,6 +26,10 @@ impl Command {
         Ok(Self { session, id, queued_chunks: 0 })
     }
 
+    pub fn id(&self) -> CommandId {
+        self.id
+    }
+
     /// Keeps waits from expiring while this command lasts, as it may yet bring their parents.
     pub async fn hold_deadlines(&self) -> Result<()> {
         self.session.run(&format!("SELECT pg_advisory_lock_shared({})", Lock::Import)).await

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
-use talent_sync_model::change::Tally;
+use talent_sync_model::change::{Account, Tally};
 use talent_sync_model::chunk::Chunk;
 use talent_sync_model::event::{Cause, Snapshot, Warning, decode};
+use talent_sync_model::handbook::Archiving;
 use talent_sync_model::id::{CommandId, Id};
 use talent_sync_model::input::{Action, Input, Position};
-use talent_sync_model::kind::{EntityRef, Kind};
+use talent_sync_model::kind::{Domain, EntityRef, Kind};
 use talent_sync_model::letter::{LetterAction, LetterChange, NewLetter};
 use talent_sync_model::log::{Decision, Entry, Origin};
 use talent_sync_model::text::Text;
@@ -21,9 +22,9 @@ const MAX_DISTINCT_WARNINGS: usize = 1_000;
 #[derive(Default)]
 pub struct Findings {
     /// Every event that decoded counts as applied, until the dataflow says otherwise.
-    pub tallies: BTreeMap<Option<CommandId>, Tally>,
+    pub tallies: BTreeMap<Account, Tally>,
     pub letters: Vec<LetterChange>,
-    pub warnings: HashMap<Warning, Occurrences>,
+    pub warnings: HashMap<(Domain, Warning), Occurrences>,
     pub claims: Vec<(Id, bool)>,
     /// The last decision to pause (true) or resume.
     pub pause: Option<(Position, bool)>,
@@ -32,7 +33,7 @@ pub struct Findings {
 
 pub struct Occurrences {
     pub count: u64,
-    pub first_entity_id: Id,
+    pub first_entity: EntityRef,
     pub first_correlation_id: Option<Text>,
 }
 
@@ -47,22 +48,32 @@ pub struct Placed<'a> {
 impl Findings {
     pub fn decode(&mut self, placed: Placed, mut push: impl FnMut(Input)) -> Result<()> {
         let Placed { chunk, index, command, now } = placed;
-        let mut tally = Tally::default();
+        let mut tallies = [Tally::default(); 2];
         for (entry_index, entry) in chunk.iter().enumerate() {
             let position = Position { chunk: index, entry: entry_index as u32 };
-            if let Some((entity, action)) = self.entry(entry?, position, now, &mut tally) {
+            if let Some((entity, action)) = self.entry(entry?, position, now, &mut tallies) {
                 push(Input { entity, position, command, action });
             }
         }
-        *self.tallies.entry(command).or_default() += tally;
+        for (domain, tally) in [Domain::Chessboard, Domain::Handbook].into_iter().zip(tallies) {
+            *self.tallies.entry((command, domain)).or_default() += tally;
+        }
         Ok(())
     }
 
-    fn entry(&mut self, entry: Entry, at: Position, now: Timestamp, tally: &mut Tally) -> Option<(EntityRef, Action)> {
+    fn entry(
+        &mut self,
+        entry: Entry,
+        at: Position,
+        now: Timestamp,
+        tallies: &mut [Tally; 2],
+    ) -> Option<(EntityRef, Action)> {
         let object = |id| EntityRef { kind: Kind::PropertyObject, id };
-        let decided_now = || Arc::new(Cause { occurred_at: now, correlation_id: None });
+        let decided_now = || Cause { occurred_at: now, correlation_id: None };
         match entry {
-            Entry::Record { kind, origin, value } => return self.record(kind, &origin, value.map(|v| &**v), at, tally),
+            Entry::Record { kind, origin, value } => {
+                return self.record(kind, &origin, value.map(|v| &**v), at, &mut tallies[kind.domain() as usize]);
+            }
             Entry::Pin(change) => return Some((object(change.object_id), Action::Pin(Arc::new(change)))),
             Entry::Expire(parent) => return Some((parent, Action::Expire)),
             Entry::Claim { developer_id: id, is_held } => {
@@ -70,14 +81,20 @@ impl Findings {
                 return Some((EntityRef { kind: Kind::Developer, id }, Action::Claim(is_held)));
             }
             Entry::Decision(Decision::AcceptStatus { object_id }) => {
-                return Some((object(object_id), Action::AcceptStatus(decided_now())));
+                return Some((object(object_id), Action::AcceptStatus(decided_now().into())));
             }
-            Entry::Decision(Decision::Republish(entity)) => return Some((entity, Action::Republish(decided_now()))),
+            Entry::Decision(Decision::Republish(entity)) => {
+                return Some((entity, Action::Republish(decided_now().into())));
+            }
+            Entry::Archive { entity, is_archived, actor } => {
+                let wish = Archiving { is_archived, actor: actor.into(), cause: decided_now() };
+                return Some((entity, Action::Archive(wish.into())));
+            }
             Entry::Decision(Decision::Dismiss { letter_id }) => self.note(at, LetterAction::Dismiss { letter_id }),
             Entry::Decision(Decision::Pause) => self.pause = Some((at, true)),
             Entry::Decision(Decision::Resume) => self.pause = Some((at, false)),
             Entry::BadLine { cause, raw, .. } => {
-                tally.dead += 1;
+                tallies[Domain::Chessboard as usize].dead += 1;
                 self.note(at, LetterAction::Open(Box::new(NewLetter::bad_line(raw, cause))));
             }
         }
@@ -125,14 +142,15 @@ impl Findings {
         self.letters.push(LetterChange { position: Some(at), action });
     }
 
-    fn warn(&mut self, mut warning: Warning, snapshot: &Snapshot) {
+    fn warn(&mut self, warning: Warning, snapshot: &Snapshot) {
+        let mut warning = (snapshot.body.kind().domain(), warning);
         if self.warnings.len() >= MAX_DISTINCT_WARNINGS && !self.warnings.contains_key(&warning) {
-            let (Warning::UnknownEnum { value: text, .. } | Warning::DroppedNul { text }) = &mut warning;
+            let (Warning::UnknownEnum { value: text, .. } | Warning::DroppedNul { text }) = &mut warning.1;
             Warning::OTHER.clone_into(text);
         }
         let first = || Occurrences {
             count: 0,
-            first_entity_id: snapshot.id,
+            first_entity: snapshot.entity(),
             first_correlation_id: snapshot.cause.correlation_id.clone(),
         };
         self.warnings.entry(warning).or_insert_with(first).count += 1;

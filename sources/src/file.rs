@@ -129,7 +129,11 @@ impl<'a> Line<'a> {
         let required = |name| member(name)?.ok_or_else(|| Misfit::new("required, but absent").within(name));
         let topic = required("topic")?;
         let kind = string(topic).and_then(|topic| Kind::of_topic(&topic)).ok_or_else(|| {
-            Misfit::expected("one of the talent.chessboard.*.v1 topics, without a prefix", topic).within("topic")
+            Misfit::expected(
+                "a talent.chessboard.*.v1 or handbooks.after-*-information-update topic, without a prefix",
+                topic,
+            )
+            .within("topic")
         })?;
         let value = match member("valueBase64")? {
             Some(json) => {

@@ -75,12 +75,12 @@ impl Inbox {
     /// Waits for `kinds` of parent that were past their deadline `at`. None during an import.
     pub async fn expiries(&self, kinds: &[Kind], at: Timestamp) -> Result<Vec<Entry<'static>>> {
         let due = format!(
-            "SELECT parent_type, parent_id::uuid FROM sync.waits
+            "SELECT parent_type, parent_id FROM sync.waits
              WHERE state = 'Waiting' AND parent_type = ANY($1) AND deadline_at <= $2
                AND NOT EXISTS (SELECT FROM sync.inbox) AND NOT EXISTS ({}) LIMIT $3",
             Lock::Import.holders()
         );
         let rows = self.session.query(&due, &[&kinds, &at, &EPOCH_MAX_EXPIRIES]).await?;
-        Ok(rows.iter().map(|row| Entry::Expire(EntityRef { kind: row.get(0), id: row.get(1) })).collect())
+        Ok(rows.iter().filter_map(|row| EntityRef::parse(row.get(0), row.get(1))).map(Entry::Expire).collect())
     }
 }

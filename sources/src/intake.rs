@@ -1,11 +1,13 @@
 //! The records that the next epoch will take.
 //!
 //! Readers add to it while the job is busy, and block when it is full. So an epoch is one record
-//! when the job keeps up, and as large as allowed when it is behind.
+//! when the job keeps up, and as large as allowed when it is behind. Each domain has its own
+//! room, as a pause stops the chessboard alone.
 
 use std::sync::{Condvar, Mutex, MutexGuard};
 
 use talent_sync_model::chunk::Chunk;
+use talent_sync_model::kind::Domain;
 use talent_sync_model::log::Checkpoints;
 use tokio::sync::Notify;
 
@@ -20,15 +22,15 @@ pub struct Records {
 
 pub struct Intake {
     epoch_max_records: usize,
-    /// `None` once closed.
-    records: Mutex<Option<Records>>,
+    /// By domain, and `None` once closed.
+    records: Mutex<Option<[Records; 2]>>,
     has_room: Condvar,
     has_records: Notify,
 }
 
 impl Intake {
     pub fn new(epoch_max_records: usize) -> Self {
-        let records = Mutex::new(Some(Records::default()));
+        let records = Mutex::new(Some(Default::default()));
         Self { epoch_max_records, records, has_room: Condvar::new(), has_records: Notify::new() }
     }
 
@@ -37,15 +39,15 @@ impl Intake {
     }
 
     /// Blocks while the intake is full.
-    pub fn put(&self, chunk: Chunk, checkpoints: Checkpoints) {
-        let is_full = |records: &mut Option<Records>| {
-            records.as_ref().is_some_and(|Records { chunks, .. }| {
+    pub fn put(&self, domain: Domain, chunk: Chunk, checkpoints: Checkpoints) {
+        let is_full = |records: &mut Option<[Records; 2]>| {
+            records.as_ref().map(|records| &records[domain as usize]).is_some_and(|Records { chunks, .. }| {
                 chunks.iter().map(Chunk::records).sum::<usize>() >= self.epoch_max_records
                     || chunks.iter().map(Chunk::size_bytes).sum::<usize>() >= EPOCH_MAX_BYTES
             })
         };
         let mut records = self.has_room.wait_while(self.lock(), is_full).expect(NO_PANIC);
-        let Some(records) = &mut *records else { return };
+        let Some(records) = records.as_mut().map(|records| &mut records[domain as usize]) else { return };
         match records.chunks.last_mut() {
             _ if chunk.is_empty() => {}
             // Small chunks compress badly.
@@ -56,10 +58,16 @@ impl Intake {
         self.has_records.notify_one();
     }
 
-    pub fn take(&self) -> Records {
-        let records = self.lock().as_mut().map(std::mem::take).unwrap_or_default();
+    pub fn take(&self, is_paused: bool) -> Records {
+        let mut taken = Records::default();
+        if let Some([chessboard, handbook]) = &mut *self.lock() {
+            for records in [handbook].into_iter().chain((!is_paused).then_some(chessboard)) {
+                taken.chunks.append(&mut records.chunks);
+                taken.checkpoints.append(&mut records.checkpoints);
+            }
+        }
         self.has_room.notify_all();
-        records
+        taken
     }
 
     /// Completes when there may be something to take.
@@ -77,7 +85,7 @@ impl Intake {
         self.lock().is_none()
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<Records>> {
+    fn lock(&self) -> MutexGuard<'_, Option<[Records; 2]>> {
         self.records.lock().expect(NO_PANIC)
     }
 }

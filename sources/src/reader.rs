@@ -48,7 +48,7 @@ impl Reader {
         let topic = kafka.prefixed(&kind.topic());
         let own = checkpoints.iter().filter(|((name, _), _)| *name == topic);
         let next_offsets = own.map(|((_, partition), next)| (*partition, *next)).collect();
-        let consumer = kafka.client(Logger::default())?;
+        let consumer = kafka.in_group_of(kind.domain()).client(Logger::default())?;
         Ok(Self { kind, topic, consumer, known: BTreeMap::new(), halted: BTreeSet::new(), next_offsets, intake, halts })
     }
 
@@ -66,7 +66,7 @@ impl Reader {
             let (chunk, moved) = self.read()?;
             if !moved.is_empty() {
                 let checkpoints = moved.iter().map(|(partition, next)| ((self.topic.clone(), *partition), *next));
-                self.intake.put(chunk, checkpoints.collect());
+                self.intake.put(self.kind.domain(), chunk, checkpoints.collect());
                 self.next_offsets.extend(moved);
             }
         }

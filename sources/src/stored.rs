@@ -16,7 +16,7 @@ use talent_sync_model::entities::Body;
 use talent_sync_model::event::{Cause, Snapshot};
 use talent_sync_model::id::Id;
 use talent_sync_model::input::{Action, Input, Position};
-use talent_sync_model::kind::{EntityRef, Kind};
+use talent_sync_model::kind::{Domain, EntityRef, Kind};
 use talent_sync_model::labels::Label;
 use talent_sync_model::log::Checkpoints;
 use talent_sync_model::trade::Trade;
@@ -38,7 +38,8 @@ pub async fn is_paused(session: &Session) -> Result<bool> {
 /// From Postgres's statistics, so it is quick and only good for showing progress.
 pub async fn estimated_entities(session: &Session) -> Result<u64> {
     let estimate = "SELECT coalesce(sum(n_live_tup), 0)::bigint FROM pg_stat_user_tables
-                    WHERE schemaname = 'chessboard' OR relid = 'sync.backlogs'::regclass";
+                    WHERE schemaname IN ('chessboard', 'handbook') AND relname <> 'talent_sync_states'
+                       OR relid = 'sync.backlogs'::regclass";
     Ok(session.query_one(estimate, &[]).await?.get::<_, i64>(0) as u64)
 }
 
@@ -55,13 +56,14 @@ pub async fn load(session: &Session, restore: impl AsyncFnMut(Vec<Input>) -> Res
     loader.each("SELECT kind, id, format, backlog FROM sync.backlogs", backlog).await?;
     // A wait can only expire once it exists.
     loader.flush().await?;
-    let expired = "SELECT parent_type, parent_id::uuid FROM sync.waits WHERE state = 'Expired'";
-    loader.each(expired, |row| Ok([(EntityRef { kind: row.get(0), id: row.get(1) }, Action::Expire)])).await?;
-    let rejected = "SELECT topic, entity_id::uuid, max(entity_version) FROM sync.dead_letters
+    let expired = "SELECT parent_type, parent_id FROM sync.waits WHERE state = 'Expired'";
+    loader
+        .each(expired, |row| Ok(EntityRef::parse(row.get(0), row.get(1)).map(|parent| (parent, Action::Expire))))
+        .await?;
+    let rejected = "SELECT topic, entity_id, max(entity_version) FROM sync.dead_letters
                     WHERE state = 'Open' AND fingerprint IS NOT NULL AND entity_id IS NOT NULL GROUP BY 1, 2";
-    let reject = |row: &Row| {
-        Some((EntityRef { kind: Kind::of_topic(row.get(0))?, id: row.get(1) }, Action::Rejected(row.get(2))))
-    };
+    let reject =
+        |row: &Row| Some((EntityRef::parse(Kind::of_topic(row.get(0))?, row.get(1))?, Action::Rejected(row.get(2))));
     loader.each(rejected, |row| Ok(reject(row))).await?;
     loader.flush().await?;
     session.run("COMMIT").await
@@ -85,29 +87,37 @@ impl<F: AsyncFnMut(Vec<Input>) -> Result<()>> Loader<'_, F> {
             let rows = self.session.query(oldest, &[]).await?;
             before_pin.extend(rows.iter().map(|row| (row.get::<_, Id>(0), (row.get(1), row.get(2), row.get(3)))));
         }
+        let is_record = kind.domain() == Domain::Handbook;
+        columns.extend(is_record.then_some("is_archived"));
         let select = format!(
-            r#"SELECT id, replica_version, last_synced_at, "{}" FROM chessboard.{} WHERE sync_source = 'TalentChessboard'"#,
+            r#"SELECT id, {}, {}, "{}" FROM {} WHERE {}"#,
+            if kind == Kind::Region { "source_city_version" } else { "replica_version" },
+            if is_record { "last_event_at" } else { "last_synced_at" },
             columns.join(r#"", ""#),
-            kind.table()
+            kind.table(),
+            kind.talent_rows()
         );
         let inputs = |row: &Row| {
             let mut columns = Columns { row, next: 0 };
             let (id, version) = (columns.read()?, columns.read()?);
             let cause = Cause { occurred_at: columns.read()?, correlation_id: None };
             let body = Body::load(kind, &mut columns)?;
-            let mut stored_trade = None;
+            let mut detail = None;
+            if is_record {
+                detail = Some(Action::StoredRecord { is_archived: columns.read()? });
+            }
             if let Body::PropertyObject(object) = &body {
                 let (refused_status, pin) = (columns.read()?, (columns.read()?, columns.read()?, columns.read()?));
                 // The dataflow will be told of unlogged changes, so it starts from before them.
                 let (pin_status, local_price, uses_local_price) = before_pin.get(&id).copied().unwrap_or(pin);
                 let trade = Trade { refused_status, pin_status, local_price, uses_local_price, ..Trade::first(object) };
-                stored_trade = (trade != Trade::first(object)).then_some(Action::StoredTrade(trade));
+                detail = (trade != Trade::first(object)).then_some(Action::StoredTrade(trade));
             }
             let snapshot =
                 Action::StoredSnapshot(Arc::new(Snapshot { id, version, event_id: Id::default(), cause, body }));
-            Ok([snapshot].into_iter().chain(stored_trade).map(move |action| (EntityRef { kind, id }, action)))
+            Ok([snapshot].into_iter().chain(detail).map(move |action| (EntityRef { kind, id }, action)))
         };
-        self.each(&select, inputs).await.with_context(|| format!("cannot load chessboard.{}", kind.table()))
+        self.each(&select, inputs).await.with_context(|| format!("cannot load {}", kind.table()))
     }
 
     async fn each<I>(&mut self, select: &str, inputs_of: impl Fn(&Row) -> Result<I>) -> Result<()>

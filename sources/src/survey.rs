@@ -9,8 +9,7 @@ use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE, RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART};
 use rdkafka::{Offset, TopicPartitionList};
 use talent_sync_clients::kafka::{Kafka, Logger, ProblemKind, REQUEST_TIMEOUT, TopicProblem};
-use talent_sync_model::kind::Kind;
-use talent_sync_model::labels::Label;
+use talent_sync_model::kind::{Domain, Kind};
 use talent_sync_model::log::Checkpoints;
 use talent_sync_model::time::Timestamp;
 
@@ -54,7 +53,12 @@ impl Topic {
 
 impl Survey {
     pub fn unread(&self, checkpoints: &Checkpoints) -> i64 {
-        self.topics.values().flat_map(|topic| topic.unread(checkpoints)).map(|(_, unread)| unread).sum()
+        self.unread_of(Domain::Chessboard, checkpoints) + self.unread_of(Domain::Handbook, checkpoints)
+    }
+
+    pub fn unread_of(&self, domain: Domain, checkpoints: &Checkpoints) -> i64 {
+        let topics = domain.kinds().filter_map(|kind| self.topics.get(&kind));
+        topics.flat_map(|topic| topic.unread(checkpoints)).map(|(_, unread)| unread).sum()
     }
 
     pub fn is_read(&self, checkpoints: &Checkpoints) -> bool {
@@ -70,18 +74,26 @@ impl Survey {
 pub struct Surveyor {
     kafka: Kafka,
     consumer: BaseConsumer<Logger>,
+    /// A client commits offsets to one group only.
+    handbook_consumer: BaseConsumer<Logger>,
 }
 
 impl Surveyor {
     pub fn new(kafka: &Kafka) -> Result<Self> {
-        Ok(Self { kafka: kafka.clone(), consumer: kafka.client(Logger::default())? })
+        let consumer = |domain| kafka.in_group_of(domain).client(Logger::default());
+        Ok(Self {
+            kafka: kafka.clone(),
+            consumer: consumer(Domain::Chessboard)?,
+            handbook_consumer: consumer(Domain::Handbook)?,
+        })
     }
 
     pub fn survey(&self) -> Result<Survey> {
         let taken_at = Utc::now().into();
-        let topics: KafkaResult<_> = Kind::ALL.iter().map(|&kind| Ok((kind, self.topic(kind)?))).collect();
+        let topics: KafkaResult<_> = Kind::with_topics().map(|kind| Ok((kind, self.topic(kind)?))).collect();
         // Polling is what hands the client's errors to its logger.
         while self.consumer.poll(std::time::Duration::from_millis(1)).is_some() {}
+        while self.handbook_consumer.poll(std::time::Duration::ZERO).is_some() {}
         let explain =
             |error: rdkafka::error::KafkaError| self.consumer.context().last_error().unwrap_or(error.to_string());
         Ok(Survey { taken_at, topics: topics.map_err(|error| self.kafka.unreachable(explain(error)))? })
@@ -131,14 +143,21 @@ impl Surveyor {
         found.elements().iter().map(offset).collect()
     }
 
-    /// Copies checkpoints to the consumer group, for Kafka's own tools. The job never reads them.
+    /// Copies checkpoints to the consumer groups, for Kafka's own tools. The job never reads them.
     pub fn mirror(&self, survey: &Survey, checkpoints: &Checkpoints) -> KafkaResult<()> {
-        let mut offsets = TopicPartitionList::new();
-        for ((name, partition), next) in checkpoints {
-            if survey.topics.values().any(|topic| topic.name == *name && topic.partitions.contains_key(partition)) {
-                offsets.add_partition_offset(name, *partition, Offset::Offset(*next))?;
+        for (domain, consumer) in [(Domain::Chessboard, &self.consumer), (Domain::Handbook, &self.handbook_consumer)] {
+            let mut offsets = TopicPartitionList::new();
+            for topic in domain.kinds().filter_map(|kind| survey.topics.get(&kind)) {
+                for &partition in topic.partitions.keys() {
+                    if let Some(next) = checkpoints.get(&(topic.name.clone(), partition)) {
+                        offsets.add_partition_offset(&topic.name, partition, Offset::Offset(*next))?;
+                    }
+                }
+            }
+            if offsets.count() > 0 {
+                consumer.commit(&offsets, CommitMode::Sync)?;
             }
         }
-        if offsets.count() == 0 { Ok(()) } else { self.consumer.commit(&offsets, CommitMode::Sync) }
+        Ok(())
     }
 }

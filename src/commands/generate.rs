@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, value_parser};
-use talent_sync_clients::kafka::Kafka;
+use talent_sync_clients::kafka::{Kafka, TopicSpec};
 use talent_sync_model::kind::Kind;
 use talent_sync_model::labels::Label;
 use talent_sync_sinks::delivery::{Courier, Outgoing};
@@ -23,6 +23,9 @@ pub struct Generate {
     /// How many flats; there are about two events for each
     #[arg(long, default_value_t = 10_000, value_name = "N", value_parser = value_parser!(u64).range(1..=100_000_000))]
     objects: u64,
+    /// How many cities to invent for the handbook, beside those of the projects
+    #[arg(long, default_value_t = 100, value_name = "N", value_parser = value_parser!(u64).range(..=5_000_000))]
+    cities: u64,
     /// The same seed gives the same events
     #[arg(long, default_value_t = 1, value_name = "S")]
     seed: u64,
@@ -42,9 +45,9 @@ impl Generate {
             let mut talent = Talent::connect(kafka).await?;
             let events = self.in_batches(|batch| talent.send(batch))?;
             say!(
-                "Sent {events} events for {} objects to {}talent.chessboard.*.v1",
+                "Sent {events} events for {} objects to {prefix}talent.chessboard.*.v1 and {prefix}handbooks.*",
                 self.objects,
-                settings.topic_prefix
+                prefix = settings.topic_prefix
             )?;
         } else if io::stdout().is_terminal() {
             bail!("nowhere to put the events: give --out FILE or --brokers, or redirect standard output");
@@ -67,7 +70,7 @@ impl Generate {
 
     fn in_batches(&self, mut take: impl FnMut(&[Event]) -> Result<()>) -> Result<u64> {
         let (mut generator, mut progress, mut events) =
-            (Generator::new(self.objects, self.seed), Progress::new("generating"), 0);
+            (Generator::new(self.objects, self.seed).with_handbook(self.cities), Progress::new("generating"), 0);
         loop {
             let batch: Vec<_> = generator.by_ref().take(BATCH_EVENTS).collect();
             if batch.is_empty() {
@@ -75,7 +78,7 @@ impl Generate {
             }
             take(&batch)?;
             events += batch.len() as u64;
-            progress.update(events, 2 * self.objects);
+            progress.update(events, 2 * self.objects + self.cities);
         }
     }
 }
@@ -88,15 +91,19 @@ pub struct Talent {
 
 impl Talent {
     pub async fn connect(kafka: Kafka) -> Result<Self> {
-        let topics: Vec<_> = Kind::ALL.iter().map(|kind| kind.topic()).collect();
+        let topics: Vec<_> =
+            Kind::with_topics().map(|kind| TopicSpec { name: kind.topic(), is_compacted: false }).collect();
         if let Some((topic, cause)) = kafka.ensure_topics(&topics).await?.first() {
             bail!("cannot create {}: {cause}", kafka.prefixed(topic));
         }
-        Ok(Self { courier: Courier::new(&kafka)?, topics: topics.iter().map(|topic| kafka.prefixed(topic)).collect() })
+        Ok(Self {
+            courier: Courier::new(&kafka)?,
+            topics: Kind::ALL.iter().map(|kind| kafka.prefixed(&kind.topic())).collect(),
+        })
     }
 
     pub fn send(&mut self, events: &[Event]) -> Result<()> {
-        let keys: Vec<_> = events.iter().map(|event| event.id.to_string()).collect();
+        let keys: Vec<_> = events.iter().map(Event::key).collect();
         let messages: Vec<_> = std::iter::zip(events, &keys)
             .map(|(event, key)| Outgoing {
                 topic: &self.topics[event.kind as usize],

@@ -9,7 +9,6 @@ use chrono::{NaiveDate, NaiveTime, Utc};
 use clap::Args;
 use serde_json::{Value, json};
 use talent_sync_model::event::identify;
-use talent_sync_model::id::Id;
 use talent_sync_model::kind::{EntityRef, Kind};
 use talent_sync_model::labels::Label;
 use talent_sync_model::log::{Decision, Entry, Origin};
@@ -17,14 +16,14 @@ use talent_sync_model::time::Timestamp;
 use talent_sync_sources::file::Line;
 use talent_sync_sources::log::{self, Commit};
 
-use super::parse_kind;
+use super::{parse_key, parse_kind};
 use crate::settings::Settings;
 
 #[derive(Args)]
 pub struct PrintLog {
     /// Only this entity's events
-    #[arg(long, value_name = "ID")]
-    entity: Option<Id>,
+    #[arg(long, value_name = "ID", value_parser = parse_key)]
+    entity: Option<String>,
     /// Only this topic's, given whole or as a type such as buildings
     #[arg(long, value_parser = parse_kind)]
     topic: Option<Kind>,
@@ -81,16 +80,27 @@ impl PrintLog {
     }
 
     fn wants(&self, entry: &Entry) -> bool {
-        let is_about = |EntityRef { kind, id }| {
-            self.topic.is_none_or(|wanted| wanted == kind) && self.entity.is_none_or(|wanted| wanted == id)
+        let is_about = |entity: EntityRef| {
+            self.topic.is_none_or(|wanted| wanted == entity.kind)
+                && self.entity.as_ref().is_none_or(|wanted| *wanted == entity.key())
         };
         match *entry {
             Entry::Record { kind, ref origin, value } => {
                 let key = || {
-                    if let Origin::Kafka { key, .. } = *origin { str::from_utf8(key?).ok()?.parse().ok() } else { None }
+                    if let Origin::Kafka { key, .. } = *origin {
+                        EntityRef::parse(kind, str::from_utf8(key?).ok()?)
+                    } else {
+                        None
+                    }
                 };
-                let id = || value.and_then(|value| identify(value).entity_id).or_else(key);
-                self.topic.is_none_or(|wanted| wanted == kind) && self.entity.is_none_or(|wanted| id() == Some(wanted))
+                let entity = || {
+                    value
+                        .and_then(|value| identify(kind, value).entity_id)
+                        .map(|id| EntityRef { kind, id })
+                        .or_else(key)
+                };
+                self.topic.is_none_or(|wanted| wanted == kind)
+                    && (self.entity.is_none() || entity().is_some_and(is_about))
             }
             _ if !self.all => false,
             Entry::Pin(ref change) => is_about(EntityRef { kind: Kind::PropertyObject, id: change.object_id }),
@@ -98,7 +108,9 @@ impl PrintLog {
                 is_about(EntityRef { kind: Kind::PropertyObject, id })
             }
             Entry::Claim { developer_id: id, .. } => is_about(EntityRef { kind: Kind::Developer, id }),
-            Entry::Expire(entity) | Entry::Decision(Decision::Republish(entity)) => is_about(entity),
+            Entry::Expire(entity) | Entry::Archive { entity, .. } | Entry::Decision(Decision::Republish(entity)) => {
+                is_about(entity)
+            }
             Entry::BadLine { .. } | Entry::Decision(_) => self.topic.is_none() && self.entity.is_none(),
         }
     }
@@ -111,7 +123,14 @@ fn describe(Commit { epoch, logged_at }: Commit, entry: Entry) -> Value {
             ("badLine", json!({"cause": cause, "base64": BASE64_STANDARD.encode(raw)}))
         }
         Entry::Claim { developer_id, is_held } => ("claim", json!({"developerId": developer_id, "isHeld": is_held})),
-        Entry::Expire(parent) => ("expired", json!({"parentType": parent.kind.as_str(), "parentId": parent.id})),
+        Entry::Expire(parent) => ("expired", json!({"parentType": parent.kind.as_str(), "parentId": parent.key()})),
+        Entry::Archive { entity, is_archived, actor } => (
+            if is_archived { "archive" } else { "restore" },
+            json!({"type": entity.kind.as_str(), "id": entity.key(), "actor": actor}),
+        ),
+        Entry::Decision(Decision::Republish(entity)) => {
+            ("decision", json!({"republish": {"kind": entity.kind, "id": entity.key()}}))
+        }
         Entry::Decision(decision) => ("decision", json!(decision)),
         Entry::Pin(change) => {
             let details = json!({

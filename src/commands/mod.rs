@@ -13,6 +13,7 @@ mod submit;
 
 use anyhow::Result;
 use clap::Subcommand;
+use talent_sync_model::id::Id;
 use talent_sync_model::kind::Kind;
 use talent_sync_model::labels::Label;
 use talent_sync_sinks::migrate::migrate;
@@ -43,7 +44,7 @@ pub enum Command {
     Log(log::PrintLog),
     /// Publish every current row of one type again, for a new consumer
     Republish {
-        /// developers, projects, buildings, layout-groups, layouts or property-objects
+        /// developers, projects, buildings, layout-groups, layouts, property-objects, countries, regions, cities, currencies or languages
         #[arg(value_name = "TYPE", value_parser = parse_kind)]
         kind: Kind,
     },
@@ -82,10 +83,20 @@ impl Command {
 
 /// A kind by its name, its table or its topic, with or without a prefix.
 fn parse_kind(name: &str) -> Result<Kind, String> {
-    let singular = name.strip_suffix('s').unwrap_or(name).replace('_', "-");
-    let by_topic = || Kind::ALL.iter().copied().find(|kind| name.ends_with(&kind.topic()));
-    Kind::named(&singular).or_else(by_topic).ok_or_else(|| {
-        let names: Vec<_> = Kind::ALL.iter().map(|kind| format!("{}s", kind.as_str())).collect();
+    let dashed = name.replace('_', "-");
+    let by_plural = || Kind::ALL.iter().copied().find(|kind| kind.plural().eq_ignore_ascii_case(&dashed));
+    let by_topic = || Kind::with_topics().find(|kind| name.ends_with(&kind.topic()));
+    Kind::named(&dashed).or_else(by_plural).or_else(by_topic).ok_or_else(|| {
+        let names: Vec<_> = Kind::ALL.iter().map(|kind| kind.plural()).collect();
         format!("expected one of {}, or its topic", names.join(", "))
     })
+}
+
+/// An entity's id, spelled as [`talent_sync_model::kind::EntityRef::key`] does.
+fn parse_key(text: &str) -> Result<String, &'static str> {
+    let uuid = || text.parse::<Id>().map(|id| id.to_string());
+    text.parse::<i64>()
+        .map(|number| number.to_string())
+        .or_else(|_| uuid())
+        .or(Err("expected a UUID, or a handbook record's number"))
 }

@@ -30,12 +30,12 @@ pub async fn set_paused(settings: Settings, is_paused: bool) -> Result<()> {
 pub async fn republish(settings: Settings, kind: Kind) -> Result<()> {
     let database = settings.migrated_database().await?;
     let session = database.connect().await?;
-    let select = format!("SELECT id FROM chessboard.{} WHERE sync_source = 'TalentChessboard'", kind.table());
+    let select = format!("SELECT id FROM {} WHERE {}", kind.table(), kind.talent_rows());
     let rows = pin!(session.client.query_raw(&select, [0_i32; 0]).await?);
     let entities: Vec<_> = rows.map_ok(|row| EntityRef { kind, id: row.get(0) }).try_collect().await?;
     let (total, topic) = (entities.len() as u64, Topic::Upserted(kind).name());
     if total == 0 {
-        return Ok(say!("chessboard.{} has no rows from Talent, so there is nothing to republish.", kind.table())?);
+        return Ok(say!("{} has no rows from Talent, so there is nothing to republish.", kind.table())?);
     }
     let send = async move |command: &mut Command| {
         let (mut progress, mut sent) = (Progress::new("republishing"), 0);

@@ -55,6 +55,7 @@ fn print(status: &Status) -> Result<()> {
         ("Job", job),
         ("Last commit", with_age(status.committed_at)),
         ("Newest event (lag)", with_age(status.newest_event_at)),
+        ("Newest handbook event", with_age(status.newest_handbook_event_at)),
         ("Unread records", status.unread_records.map_or("unknown without Kafka".into(), |unread| unread.to_string())),
         (
             "Not yet logged",

@@ -8,9 +8,10 @@ use chrono::Utc;
 use futures_util::future::try_join_all;
 use talent_sync_model::change::Tally;
 use talent_sync_model::chunk::Chunk;
-use talent_sync_model::event::Warning;
+use talent_sync_model::event::{Cause, Warning};
 use talent_sync_model::id::CommandId;
 use talent_sync_model::input::Input;
+use talent_sync_model::kind::{Domain, EntityRef};
 use talent_sync_model::log::Entry;
 use talent_sync_model::time::Timestamp;
 use talent_sync_model::trade::PinChange;
@@ -30,8 +31,10 @@ pub struct Computed {
 /// What to count and to log once the epoch is committed.
 #[derive(Default)]
 pub struct Facts {
-    pub tally: Tally,
-    pub warnings: Vec<(Warning, Occurrences)>,
+    pub tallies: BTreeMap<Domain, Tally>,
+    pub warnings: Vec<((Domain, Warning), Occurrences)>,
+    /// Archived records that Talent's events have brought back.
+    pub restores: Vec<(EntityRef, Cause)>,
     pub kafka_timestamps_ms: Vec<i64>,
     pub pin_changes: usize,
     pub redone_objects: usize,
@@ -128,15 +131,16 @@ impl Computed {
             self.facts.warnings.extend(findings.warnings);
             self.facts.kafka_timestamps_ms.extend(findings.kafka_timestamps_ms);
             self.facts.redone_objects += report.redone_objects;
-            for (command, tally) in findings.tallies {
-                self.facts.tally += tally;
+            for ((command, domain), tally) in findings.tallies {
+                *self.facts.tallies.entry(domain).or_default() += tally;
                 self.count(command, tally);
             }
             if report.redone_objects > 0 {
                 self.epoch.shares[worker] = share;
             } else {
-                for (command, waiting) in &share.waiting {
-                    self.count(Some(*command), Tally { applied: -waiting, waiting: *waiting, ..Tally::default() });
+                share.tallies.iter().for_each(|(command, tally)| self.count(Some(*command), *tally));
+                for (record, news) in &share.records {
+                    self.facts.restores.extend(news.restores.iter().map(|cause| (*record, cause.clone())));
                 }
                 self.epoch.shares.push(share);
             }

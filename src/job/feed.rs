@@ -88,7 +88,7 @@ impl Feed {
                 return Ok(Some(batch));
             }
             tokio::select! {
-                () = self.intake.filled(), if !self.is_paused => {}
+                () = self.intake.filled() => {}
                 () = self.inbox.notified() => self.is_inbox_due = true,
                 () = tokio::time::sleep_until(self.next_tick.into()) => {}
                 () = self.finish.cancelled() => {}
@@ -111,12 +111,10 @@ impl Feed {
             batch.inbox_ids = queued.iter().map(|queued| queued.id).collect();
             batch.chunks.extend(queued.into_iter().map(|queued| LogChunk::Queued(queued.chunk, queued.command)));
         }
-        if !self.is_paused {
-            let Records { chunks, checkpoints } = self.intake.take();
-            batch.chunks.extend(chunks.into_iter().map(LogChunk::Fresh));
-            self.checkpoints.extend(checkpoints.clone());
-            batch.checkpoints = checkpoints;
-        }
+        let Records { chunks, checkpoints } = self.intake.take(self.is_paused);
+        batch.chunks.extend(chunks.into_iter().map(LogChunk::Fresh));
+        self.checkpoints.extend(checkpoints.clone());
+        batch.checkpoints = checkpoints;
         if is_tick {
             self.next_tick = Instant::now() + TICK;
             batch.push(self.expiries().await?);

@@ -21,7 +21,6 @@ use talent_sync_api::metrics::Metrics;
 use talent_sync_clients::kafka::{Kafka, TopicProblem};
 use talent_sync_clients::postgres::Database;
 use talent_sync_model::kind::Kind;
-use talent_sync_model::labels::Label;
 use talent_sync_model::log::Checkpoints;
 use talent_sync_sinks::writer::{Begun, Writer};
 use talent_sync_sources::inbox::Inbox;
@@ -183,7 +182,7 @@ impl Job {
         let mut readers = Vec::new();
         if let Some(Topics { kafka, surveys, halts }) = &self.topics {
             halts.send_replace(Vec::new());
-            for &kind in Kind::ALL {
+            for kind in Kind::with_topics() {
                 let (reader, surveys) =
                     (Reader::new(kafka, kind, checkpoints, intake.clone(), halts.clone())?, surveys.clone());
                 let starting = starting.subscribe();

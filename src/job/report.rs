@@ -9,7 +9,8 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use hdrhistogram::Histogram;
 use talent_sync_api::metrics::Metrics;
 use talent_sync_model::change::Tally;
-use talent_sync_model::event::Warning;
+use talent_sync_model::event::{Cause, Warning};
+use talent_sync_model::kind::EntityRef;
 use talent_sync_model::labels::{Label, LetterState};
 use talent_sync_model::letter::Code;
 use talent_sync_model::text::{Text, excerpt};
@@ -52,24 +53,27 @@ impl Reporter {
             _ = self.commit_lag_ms.record(lag_ms);
         }
         lag_seconds.flush();
-        self.tally += facts.tally;
         self.metrics.commits.inc();
-        self.metrics.count_events(facts.tally);
+        for (domain, tally) in facts.tallies {
+            self.tally += tally;
+            self.metrics.count_events(domain, tally);
+        }
         self.metrics.pin_changes.inc_by(facts.pin_changes as u64);
         self.metrics.redone_objects.inc_by(facts.redone_objects as u64);
-        facts.warnings.into_iter().for_each(|(warning, occurrences)| self.warn(&warning, occurrences));
+        facts.warnings.into_iter().for_each(|((_, warning), occurrences)| self.warn(&warning, occurrences));
+        facts.restores.iter().for_each(|(record, cause)| self.warn_of_restore(*record, cause));
         announcements.iter().for_each(|letter| self.announce(letter));
     }
 
-    fn warn(&mut self, warning: &Warning, Occurrences { count, first_entity_id, first_correlation_id }: Occurrences) {
-        self.metrics.count_warning(warning, count);
+    fn warn(&mut self, warning: &Warning, Occurrences { count, first_entity, first_correlation_id }: Occurrences) {
+        self.metrics.count_warning(first_entity.kind.domain(), warning, count);
         let Some(suppressed) = self.warnings.admit() else { return };
-        let (entity, correlation) = (first_entity_id.to_string(), loggable(&first_correlation_id));
+        let (entity, correlation) = (first_entity.key(), loggable(&first_correlation_id));
         match warning {
             Warning::UnknownEnum { name, value, fallback } => tracing::warn!(
-                r#enum = name,
+                r#enum = &**name,
                 value,
-                fallback,
+                fallback = &**fallback,
                 count,
                 entityId = entity,
                 correlationId = correlation,
@@ -85,6 +89,19 @@ impl Reporter {
                 "dropped U+0000 from text"
             ),
         }
+    }
+
+    fn warn_of_restore(&mut self, record: EntityRef, cause: &Cause) {
+        self.metrics.auto_restores.inc();
+        let Some(suppressed) = self.warnings.admit() else { return };
+        let (kind, entity, correlation) = (record.kind.as_str(), record.key(), loggable(&cause.correlation_id));
+        tracing::warn!(
+            kind,
+            entityId = entity,
+            correlationId = correlation,
+            suppressed,
+            "a newer event restored an archived record"
+        );
     }
 
     fn announce(&mut self, letter: &Announcement) {

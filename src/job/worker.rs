@@ -83,8 +83,8 @@ impl Worker<'_> {
         let mut outputs = self.replica.step(self.timely);
         decoded?;
 
-        for command in outputs.stale.drain(..) {
-            let tally = report.findings.tallies.entry(command).or_default();
+        for account in outputs.stale.drain(..) {
+            let tally = report.findings.tallies.entry(account).or_default();
             (tally.applied, tally.stale) = (tally.applied - 1, tally.stale + 1);
         }
         report.waits = std::mem::take(&mut outputs.waits);

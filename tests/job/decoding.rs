@@ -7,7 +7,6 @@ use talent_sync_model::chunk::Chunk;
 use talent_sync_model::event::{Snapshot, decode};
 use talent_sync_model::input::Action;
 use talent_sync_model::kind::Kind;
-use talent_sync_model::labels::Label;
 use talent_sync_model::log::{Entry, Origin};
 use talent_sync_sources::decode::{Findings, Placed};
 use talent_sync_sources::generate::Generator;
@@ -203,9 +202,9 @@ fn mutate(text: &str, mutations: &[Mutation]) -> Vec<u8> {
 
 #[test]
 fn a_mutated_event_is_applied_counted_or_a_dead_letter() {
-    let catalogue: Vec<_> = Generator::new(20, 1).collect();
+    let catalogue: Vec<_> = Generator::new(20, 1).with_handbook(0).collect();
     let samples: Vec<_> =
-        Kind::ALL.iter().map(|kind| catalogue.iter().find(|event| event.kind == *kind).unwrap()).collect();
+        Kind::with_topics().map(|kind| catalogue.iter().find(|event| event.kind == kind).unwrap()).collect();
     let mutation = prop_oneof![
         1 => any::<prop::sample::Index>().prop_map(Mutation::Truncate),
         3 => any::<(prop::sample::Index, u8)>().prop_map(|(at, byte)| Mutation::SetByte(at, byte)),
@@ -223,7 +222,7 @@ fn a_mutated_event_is_applied_counted_or_a_dead_letter() {
         let (mut findings, mut snapshots) = (Findings::default(), 0);
         let placed = Placed { chunk: &chunk, index: 0, command: None, now: Default::default() };
         findings.decode(placed, |input| snapshots += i64::from(matches!(input.action, Action::Snapshot(_)))).unwrap();
-        let Tally { applied, dead, .. } = findings.tallies[&None];
+        let Tally { applied, dead, .. } = findings.tallies[&(None, kind.domain())];
         prop_assert_eq!((applied + dead, applied, dead), (1, snapshots, findings.letters.len() as i64));
         talent_sync_sources::file::Line { kind, value: Some(bytes.into()) }.write(&mut *file.borrow_mut()).unwrap();
         Ok(())

@@ -30,8 +30,19 @@ fn kcat_events_in_any_codec_land_children_first_with_every_price_change() {
     let job = world.start(&[]);
     let kcat = |codec: &str, event: Event| {
         let (kafka, topic) = (world.kafka(), INPUT_TOPICS[event.kind]);
-        let arguments =
-            ["-P", "-b", &kafka.address, "-t", &kafka.name(topic), "-k", event.key(), "-z", codec, "-H", "source=kcat"];
+        let arguments = [
+            "-P",
+            "-b",
+            &kafka.address,
+            "-t",
+            &kafka.name(topic),
+            "-k",
+            &event.key(),
+            "-z",
+            codec,
+            "-H",
+            "source=kcat",
+        ];
         let mut kcat = Command::new("kcat").args(arguments).stdin(Stdio::piped()).spawn().expect("kcat is installed");
         // Padding, as a producer sends a batch plain unless compression makes it smaller.
         writeln!(kcat.stdin.take().unwrap(), "{}", event.with("padding", "x".repeat(2_000)).value).unwrap();
@@ -57,7 +68,7 @@ fn a_partition_that_ends_in_an_aborted_transaction_is_caught_up_without_it() {
     let send = |event: Event| {
         producer.begin_transaction().unwrap();
         let (topic, value) = (world.kafka().name(OBJECTS), event.value.to_string());
-        producer.send(BaseRecord::to(&topic).partition(0).key(event.key()).payload(&value)).unwrap();
+        producer.send(BaseRecord::to(&topic).partition(0).key(&event.key()).payload(&value)).unwrap();
         producer.flush(PATIENCE).unwrap();
     };
     send(object(1, 1));

@@ -36,7 +36,7 @@ fn ac8_lag_is_a_metric_and_the_alerts_fire_as_their_tests_say() {
 fn alerts_and_the_dashboard_use_only_metrics_that_the_job_serves() {
     let world = World::new();
     let job = world.start(&[]);
-    world.import(&parents_and([object(1, 1).with("windowViews", json!(["Moon"]))]));
+    world.import(&parents_and([object(1, 1).with("windowViews", json!(["Moon"])), country(1, 1)]));
     job.wait_for_metric(r#"chessboard_sync_events_total{outcome="accepted"}"#, |accepted| accepted == 4.);
     let (_, served) = job.get("/metrics");
 
@@ -45,8 +45,9 @@ fn alerts_and_the_dashboard_use_only_metrics_that_the_job_serves() {
     let queries: Vec<_> = targets.map(|target| target["expr"].as_str().unwrap()).collect();
     let all = queries.join(" ") + ALERTS;
     let words = all.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    let names: Vec<_> =
-        words.filter(|word| word.starts_with("talent_sync_") || word.starts_with("chessboard_")).collect();
+    let names: Vec<_> = words
+        .filter(|word| ["talent_sync_", "chessboard_", "handbook_"].iter().any(|start| word.starts_with(start)))
+        .collect();
     assert!(names.len() > 25);
     for name in names {
         assert!(served.lines().any(|line| line.split(['{', ' ']).next() == Some(name)), "{name} is not served");
@@ -96,18 +97,20 @@ fn health_follows_postgres_and_only_reports_kafka() {
 }
 
 #[test]
-fn checkpoints_are_mirrored_to_the_consumer_group() {
+fn checkpoints_are_mirrored_to_the_consumer_groups() {
     let world = World::new();
-    (0..3).for_each(|_| world.kafka().send_raw(OBJECTS, Some(1), b"key", None));
     let _job = world.start(&[]);
-    let group = world.kafka().name("pin-chessboard-talent-sync");
-    let observer: BaseConsumer = world.kafka().config().set("group.id", group).create().unwrap();
-    eventually(|| {
-        let mut partitions = TopicPartitionList::new();
-        partitions.add_partition(&world.kafka().name(OBJECTS), 1);
-        let committed = observer.committed_offsets(partitions, PATIENCE).map(|found| found.elements()[0].offset());
-        if committed == Ok(Offset::Offset(3)) { Ok(()) } else { Err(committed) }
-    });
+    for (group, topic) in [("pin-chessboard-talent-sync", OBJECTS), ("pin-handbook-talent-sync", HANDBOOK_TOPICS[1])] {
+        (0..3).for_each(|_| world.kafka().send_raw(topic, Some(0), b"key", None));
+        let group = world.kafka().name(group);
+        let observer: BaseConsumer = world.kafka().config().set("group.id", group).create().unwrap();
+        eventually(|| {
+            let mut partitions = TopicPartitionList::new();
+            partitions.add_partition(&world.kafka().name(topic), 0);
+            let committed = observer.committed_offsets(partitions, PATIENCE).map(|found| found.elements()[0].offset());
+            if committed == Ok(Offset::Offset(3)) { Ok(()) } else { Err(committed) }
+        });
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@
 //! buildings, and some developers, arrive after their children.
 
 mod flats;
+mod handbook;
 mod names;
 mod projects;
 
@@ -17,7 +18,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, LogNormal};
 use talent_sync_model::id::Id;
-use talent_sync_model::kind::Kind;
+use talent_sync_model::kind::{EntityRef, Kind};
 
 pub use self::flats::Flat;
 use self::projects::{Layout, Project};
@@ -33,6 +34,12 @@ pub struct Event {
     pub json: String,
 }
 
+impl Event {
+    pub fn key(&self) -> String {
+        EntityRef { kind: self.kind, id: self.id }.key()
+    }
+}
+
 /// An event's envelope.
 #[derive(Clone, Copy)]
 struct Stamp {
@@ -44,9 +51,10 @@ struct Stamp {
 impl Stamp {
     fn on(self, kind: Kind, id: Id, payload: impl Display) -> Event {
         let Self { event_id, correlation_id, occurred_at } = self;
+        let contract_version = kind.domain().contract_version();
         let at = occurred_at.to_rfc3339_opts(SecondsFormat::Millis, true);
         let json = format!(
-            r#"{{"eventId":"{event_id}","occurredAt":"{at}","correlationId":"{correlation_id}","contractVersion":1,"payload":{payload}}}"#
+            r#"{{"eventId":"{event_id}","occurredAt":"{at}","correlationId":"{correlation_id}","contractVersion":{contract_version},"payload":{payload}}}"#
         );
         Event { kind, id, json }
     }

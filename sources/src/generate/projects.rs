@@ -49,7 +49,7 @@ impl Generator {
 
         let name = format!("ЖК «{} {}»", self.pick(PROJECT_ADJECTIVES), self.pick(PROJECT_NOUNS));
         let city_index = self.rng.random_range(0..CITIES.len());
-        let (city, usual_price) = CITIES[city_index];
+        let (city, usual_price, _) = CITIES[city_index];
         let classes = [("Economy", 80), ("Comfort", 100), ("Comfort", 105), ("Business", 145), ("Premium", 220)];
         let (class, percent) = self.pick(&classes);
         let fields = json!({

@@ -10,11 +10,11 @@ pub fn advice(letter: &Letter) -> (&'static str, String) {
     let (replay, dismiss) =
         (format!("`talent-sync dead-letters replay {id}`"), format!("`talent-sync dead-letters dismiss {id}`"));
     match letter.code {
-        Code::SchemaMismatch if letter.entity_id.is_none() => (
+        Code::SchemaMismatch | Code::HandbookSchemaMismatch if letter.entity_id.is_none() => (
             "The record is not an event of any entity that can be told, so none of it was applied.",
             format!("Find out whose it was, and have it sent or imported in the right form. Then run {dismiss}."),
         ),
-        Code::SchemaMismatch => (
+        Code::SchemaMismatch | Code::HandbookSchemaMismatch => (
             "The record does not fit the event's schema, so none of it was applied.",
             format!(
                 "Have Talent send a corrected snapshot, or import one; that closes this, unless its version is lower.\n  \
@@ -28,7 +28,7 @@ pub fn advice(letter: &Letter) -> (&'static str, String) {
                  After an upgrade that knows the status, run {replay}."
             ),
         ),
-        Code::ParentNotFound => (
+        Code::ParentNotFound | Code::CountryNotFound => (
             "Children name this parent, but Talent has never sent it. They keep waiting, and nothing is lost.",
             format!("Ask Talent to send {entity}, or import it. Its children then land, and this closes."),
         ),
@@ -43,6 +43,22 @@ pub fn advice(letter: &Letter) -> (&'static str, String) {
             format!(
                 "Ask Talent whether the sale was cancelled. If it was, run {replay} to accept the newest status.\n  If not, {dismiss}."
             ),
+        ),
+        Code::GeoMismatch if letter.is_rejection => (
+            "The city and its own region name different countries, so none of the event was applied.",
+            "Have Talent correct the city. A valid snapshot of this version or a later one closes this.".into(),
+        ),
+        Code::GeoMismatch => (
+            "The snapshot would move its region to another country, and the region's other cities do not agree. It waits.",
+            "If the region has moved, have Talent send its other cities, or archive those that it no longer has.\n  \
+             If not, have Talent correct this city. Either closes this."
+                .into(),
+        ),
+        Code::IsoConflict => (
+            "Another unarchived record holds this ISO code, and keeps it. The snapshot waits.",
+            "Have Talent correct one of the two, or archive the holder if Talent no longer has it.\n  \
+             The snapshot applies once the code is free, and this closes."
+                .into(),
         ),
         Code::TalentDuplicate => (
             "PIN has a developer of its own for this Talent id. Talent's developer and its projects wait.",

@@ -132,7 +132,7 @@ impl Remedy {
                 entries.push(&Entry::Decision(Decision::AcceptStatus { object_id }));
                 Ok("cancels the sale, and accepts Talent's newest status")
             }
-            (Self::Replay, Code::SchemaMismatch | Code::UnknownStatus) => {
+            (Self::Replay, _) if letter.is_rejection => {
                 let still = |cause: String| format!("stays open, as it still does not fit: {cause}");
                 let Line { kind, value } = match letter.topic.as_deref().and_then(Kind::of_topic) {
                     Some(kind) => Line { kind, value: Some(raw.into()) },
@@ -147,7 +147,7 @@ impl Remedy {
                 });
                 Ok("decodes now, and applies unless it is stale")
             }
-            (Self::Replay, Code::ParentNotFound | Code::HoldConflict | Code::TalentDuplicate) => Err(format!(
+            (Self::Replay, _) => Err(format!(
                 "stays open: it closes by itself once its cause is gone; see `dead-letters show {letter_id}`"
             )),
         }

@@ -11,10 +11,10 @@ use talent_sync_model::labels::{Label, LetterState};
 use talent_sync_model::letter::Code;
 use tokio_postgres::Row;
 
-use crate::commands::parse_kind;
+use crate::commands::{parse_key, parse_kind};
 
 const COLUMNS: &str = "id, code, state, topic, entity_id, entity_version, event_id, correlation_id, tenant_id, \
-                       project_id, detail, origin, opened_at, closed_at";
+                       project_id, detail, origin, opened_at, closed_at, fingerprint IS NOT NULL AS is_rejection";
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,6 +34,9 @@ pub struct Letter {
     pub origin: Option<String>,
     pub opened_at: DateTime<Utc>,
     pub closed_at: Option<DateTime<Utc>>,
+    /// Whether its record was turned away whole. A conflict's snapshot is kept, and applies by itself.
+    #[serde(skip)]
+    pub is_rejection: bool,
 }
 
 fn by_name<S: Serializer>(code: &Code, serializer: S) -> Result<S::Ok, S::Error> {
@@ -57,6 +60,7 @@ impl From<&Row> for Letter {
             origin: row.get("origin"),
             opened_at: row.get("opened_at"),
             closed_at: row.get("closed_at"),
+            is_rejection: row.get("is_rejection"),
         }
     }
 }
@@ -65,13 +69,13 @@ impl From<&Row> for Letter {
 pub struct Filter {
     /// Only this code, given whole or by its end, such as HOLD_CONFLICT
     #[arg(long, value_parser = parse_code)]
-    code: Option<Code>,
+    code: Option<Codes>,
     /// Only this topic, given whole or as a type such as buildings
     #[arg(long, value_parser = parse_kind)]
     topic: Option<Kind>,
     /// Only this entity
-    #[arg(long, value_name = "ID")]
-    entity: Option<Id>,
+    #[arg(long, value_name = "ID", value_parser = parse_key)]
+    entity: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -82,9 +86,15 @@ pub enum StateFilter {
     All,
 }
 
-fn parse_code(name: &str) -> Result<Code, String> {
+/// Both domains have a code that ends in `SCHEMA_MISMATCH`.
+#[derive(Clone)]
+struct Codes(Vec<Code>);
+
+fn parse_code(name: &str) -> Result<Codes, String> {
     let end = format!("_{}", name.to_uppercase().replace('-', "_"));
-    Code::ALL.iter().copied().find(|code| format!("_{}", code.as_str()).ends_with(&end)).ok_or_else(|| {
+    let codes: Vec<_> =
+        Code::ALL.iter().copied().filter(|code| format!("_{}", code.as_str()).ends_with(&end)).collect();
+    (!codes.is_empty()).then_some(Codes(codes)).ok_or_else(|| {
         format!("expected one of {}", Code::ALL.iter().map(|code| code.as_str()).collect::<Vec<_>>().join(", "))
     })
 }
@@ -116,11 +126,11 @@ impl Filter {
         };
         let select = format!(
             "SELECT {columns} FROM sync.dead_letters
-             WHERE ($1::text IS NULL OR state = $1) AND ($2::text IS NULL OR code = $2)
+             WHERE ($1::text IS NULL OR state = $1) AND ($2::text[] IS NULL OR code = ANY($2))
                AND ($3::text IS NULL OR topic = $3) AND ($4::text IS NULL OR entity_id = $4) {order}"
         );
-        let (topic, entity) = (self.topic.map(Kind::topic), self.entity.map(|id| id.to_string()));
-        session.query(&select, &[&state, &self.code, &topic, &entity]).await
+        let (codes, topic) = (self.code.as_ref().map(|codes| &codes.0), self.topic.map(Kind::topic));
+        session.query(&select, &[&state, &codes, &topic, &self.entity]).await
     }
 }
 

@@ -11,7 +11,6 @@ use clap::Args;
 use rdkafka::mocking::MockCluster;
 use talent_sync_clients::postgres::Session;
 use talent_sync_model::kind::Kind;
-use talent_sync_model::labels::Label;
 use talent_sync_sinks::messages::Topic;
 use tokio::signal::unix::SignalKind;
 
@@ -53,7 +52,7 @@ impl Demo {
         );
         let broker = settings.kafka()?.is_none().then(|| MockCluster::new(1)).transpose()?;
         if let Some(broker) = &broker {
-            for topic in Kind::ALL.iter().map(|kind| kind.topic()).chain(Topic::all().map(Topic::name)) {
+            for topic in Kind::with_topics().map(Kind::topic).chain(Topic::all().map(Topic::name)) {
                 broker.create_topic(&format!("{}{topic}", settings.topic_prefix), 4, 1)?;
             }
             settings.brokers = Some(broker.bootstrap_servers());

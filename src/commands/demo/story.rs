@@ -32,9 +32,13 @@ impl Story {
         let mut talent = Talent::connect(self.settings.kafka()?.context("the demo has brokers")?).await?;
         let mut generator = Generator::new(OBJECTS, self.seed);
         generator.follow_real_clock();
+        let mut generator = generator.with_handbook(100);
 
         let catalogue: Vec<_> = generator.by_ref().collect();
-        say!("\n1. Talent sends {OBJECTS} flats as {} events, some repeated or out of order.", catalogue.len())?;
+        say!(
+            "\n1. Talent sends its handbook and {OBJECTS} flats as {} events, some repeated or out of order.",
+            catalogue.len()
+        )?;
         talent.send(&catalogue)?;
         let read =
             "SELECT coalesce(sum(next_offset), 0) >= $2::bigint FROM sync.checkpoints WHERE starts_with(topic, $1)";
@@ -70,6 +74,19 @@ impl Story {
         self.wait_until(reserved, &[&project_id]).await?;
         self.show_aggregates(&[project_id]).await?;
 
+        let city = "SELECT city_id, (SELECT replica_version FROM handbook.cities WHERE id = city_id), region_name
+                    FROM chessboard.projects WHERE id = $1";
+        let city = self.session.query_one(city, &[&project_id]).await?;
+        let (city_id, version, name): (i64, i64, String) = (city.get(0), city.get(1), city.get(2));
+        say!("\n5. An event of one city gives its region a new name.\n   The projects there follow.")?;
+        let name = format!("{name} (новое имя)");
+        talent.send(&[generator.rename_region(city_id as u64, version as u64 + 1, &name)])?;
+        self.wait_until("SELECT region_name = $2 FROM chessboard.projects WHERE id = $1", &[&project_id, &name])
+            .await?;
+        let renamed = "SELECT name AS project, country_name, region_name, city_name, currency_code
+                       FROM chessboard.projects WHERE city_id = $1 LIMIT 5";
+        self.show(renamed, &[&city_id]).await?;
+
         self.show_how_to_query()?;
         let started = Instant::now();
         while self.duration.is_none_or(|duration| started.elapsed() < duration) {
@@ -85,6 +102,7 @@ impl Story {
         say!("  {} -c 'TABLE analytics.project_aggregates'", self.settings.database()?.psql_command())?;
         say!("  kcat -C -b {brokers} -t {prefix}{}", Topic::PriceChanged.name())?;
         if let Some(address) = self.metrics {
+            say!("  curl -G http://{address}/api/v1/handbook/cities --data-urlencode search=орел")?;
             say!("  curl http://{address}/metrics")?;
         }
         if self.duration.is_none() {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use talent_sync_clients::kafka::{ProblemKind, TopicProblem};
 use talent_sync_clients::postgres::{Database, Session, array};
+use talent_sync_model::kind::{Domain, Kind};
 use talent_sync_sources::survey::Survey;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -137,11 +138,12 @@ impl Monitor {
             return Ok(false);
         }
         let halts = topics.halts.borrow();
-        let is_done = goal.topics.values().all(|topic| {
+        let is_stopped = |kind: &Kind| committed.is_paused && kind.domain() == Domain::Chessboard;
+        let is_done = goal.topics.iter().filter(|(kind, _)| !is_stopped(kind)).all(|(_, topic)| {
             let is_halted =
                 |partition| halts.iter().any(|halt| halt.topic == topic.name && halt.partition == Some(partition));
             topic.unread(&committed.checkpoints).all(|(partition, unread)| unread == 0 || is_halted(partition))
         });
-        Ok(committed.is_loaded && (committed.is_paused || is_done))
+        Ok(committed.is_loaded && is_done)
     }
 }

@@ -9,7 +9,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::Value;
 
-use super::{Event, INPUT_TOPICS, PATIENCE, eventually};
+use super::{Event, PATIENCE, eventually};
 
 pub struct Broker {
     pub address: String,
@@ -56,12 +56,7 @@ impl Broker {
 
     pub fn send(&self, events: &[Event]) {
         for event in events {
-            self.queue(
-                INPUT_TOPICS[event.kind],
-                None,
-                event.key().as_bytes(),
-                Some(event.value.to_string().as_bytes()),
-            );
+            self.queue(event.topic(), None, event.key().as_bytes(), Some(event.value.to_string().as_bytes()));
         }
         self.flush();
     }

@@ -9,7 +9,12 @@ pub const BUILDING: usize = 2;
 pub const LAYOUT_GROUP: usize = 3;
 pub const LAYOUT: usize = 4;
 pub const OBJECT: usize = 5;
-pub const TENANT: usize = 9;
+pub const COUNTRY: usize = 6;
+pub const REGION: usize = 7;
+pub const CITY: usize = 8;
+pub const CURRENCY: usize = 9;
+pub const LANGUAGE: usize = 10;
+pub const TENANT: usize = 15;
 
 pub const INPUT_TOPICS: [&str; 6] = [
     "talent.chessboard.developers.v1",
@@ -18,6 +23,12 @@ pub const INPUT_TOPICS: [&str; 6] = [
     "talent.chessboard.layout-groups.v1",
     "talent.chessboard.layouts.v1",
     "talent.chessboard.property-objects.v1",
+];
+pub const HANDBOOK_TOPICS: [&str; 4] = [
+    "handbooks.after-country-information-update",
+    "handbooks.after-city-information-update",
+    "handbooks.after-currency-information-update",
+    "handbooks.after-language-information-update",
 ];
 pub const OBJECTS: &str = INPUT_TOPICS[OBJECT];
 pub const TABLES: [&str; 6] = ["developers", "projects", "buildings", "layout_groups", "layouts", "property_objects"];
@@ -36,8 +47,13 @@ pub const STATUSES: &str = "pin.chessboard.property-object-status-changed.v1";
 pub const AGGREGATES: &str = "pin.chessboard.project-aggregates-changed.v1";
 pub const DLQ: &str = "pin.chessboard.talent-sync-dlq.v1";
 
+pub const HANDBOOK_DLQ: &str = "pin.handbook.talent-sync-dlq.v1";
+
 pub fn id(kind: usize, number: u32) -> String {
-    format!("{kind}aaaaaaa-0000-4000-8000-{number:012}")
+    match kind {
+        COUNTRY..=LANGUAGE => number.to_string(),
+        _ => format!("{kind:x}aaaaaaa-0000-4000-8000-{number:012}"),
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -48,12 +64,13 @@ pub struct Event {
 
 impl Event {
     pub fn new(kind: usize, number: u32, version: i64, mut payload: Value) -> Self {
-        (payload["id"], payload["version"]) = (json!(id(kind, number)), json!(version));
+        (payload["id"], payload["version"]) =
+            (if kind < COUNTRY { json!(id(kind, number)) } else { json!(number) }, json!(version));
         let value = json!({
             "eventId": Uuid::new_v4(),
             "occurredAt": "2026-03-01T10:00:00Z",
-            "correlationId": format!("{}-{number}-v{version}", TABLES[kind]),
-            "contractVersion": 1,
+            "correlationId": format!("{}-{number}-v{version}", TABLES.get(kind).unwrap_or(&"handbook")),
+            "contractVersion": if kind < COUNTRY { 1 } else { 2 },
             "payload": payload,
         });
         Self { kind, value }
@@ -64,8 +81,27 @@ impl Event {
         self
     }
 
-    pub fn key(&self) -> &str {
-        self.value["payload"]["id"].as_str().unwrap()
+    /// Occurs this many minutes after the other events.
+    pub fn at(mut self, minutes: u32) -> Self {
+        self.value["occurredAt"] = json!(format!("2026-03-01T{}:{:02}:00Z", 10 + minutes / 60, minutes % 60));
+        self
+    }
+
+    /// Puts a city, and its region, in a country.
+    pub fn in_region(self, region: u32, name: &str, country: u32) -> Self {
+        self.with("countryId", country).with("region", json!({"id": region, "name": name, "countryId": country}))
+    }
+
+    pub fn key(&self) -> String {
+        self.value["payload"]["id"].to_string().replace('"', "")
+    }
+
+    pub fn topic(&self) -> &'static str {
+        match self.kind {
+            COUNTRY => HANDBOOK_TOPICS[0],
+            CITY..=LANGUAGE => HANDBOOK_TOPICS[self.kind - REGION],
+            kind => INPUT_TOPICS[kind],
+        }
     }
 }
 
@@ -94,6 +130,25 @@ pub fn object(number: u32, version: i64) -> Event {
     Event::new(OBJECT, number, version, payload)
 }
 
+/// Its code is `C` and its number.
+pub fn country(number: u32, version: i64) -> Event {
+    Event::new(COUNTRY, number, version, json!({"name": "Россия", "isoAlpha2": format!("C{number}")}))
+}
+
+pub fn city(number: u32, version: i64) -> Event {
+    Event::new(CITY, number, version, json!({"name": "Орёл"})).in_region(1, "Орловская область", 1)
+}
+
+/// Its code is `RU` and its number.
+pub fn currency(number: u32, version: i64) -> Event {
+    Event::new(CURRENCY, number, version, json!({"name": "Рубль", "isoCode": format!("RU{number}"), "symbol": "₽"}))
+}
+
+/// Its code is `l` and its number.
+pub fn language(number: u32, version: i64) -> Event {
+    Event::new(LANGUAGE, number, version, json!({"name": "Русский", "isoCode": format!("l{number}")}))
+}
+
 /// A developer, a project and a building, then `more`.
 pub fn parents_and(more: impl IntoIterator<Item = Event>) -> Vec<Event> {
     [developer(1, 1), project(1, 1), building(1, 1)].into_iter().chain(more).collect()
@@ -105,8 +160,5 @@ pub fn one_of_each(version: i64) -> [Event; 6] {
 }
 
 pub fn lines(events: &[Event]) -> String {
-    events
-        .iter()
-        .map(|event| format!("{}\n", json!({"topic": INPUT_TOPICS[event.kind], "value": event.value})))
-        .collect()
+    events.iter().map(|event| format!("{}\n", json!({"topic": event.topic(), "value": event.value}))).collect()
 }

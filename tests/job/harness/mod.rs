@@ -2,6 +2,7 @@
 
 mod broker;
 pub mod events;
+mod inbox;
 mod process;
 
 use std::fmt::Debug;
@@ -80,6 +81,7 @@ impl World {
     pub fn new() -> Self {
         let world = Self::without_topics();
         world.kafka().create_topics(&INPUT_TOPICS, 2, &[]);
+        world.kafka().create_topics(&HANDBOOK_TOPICS, 1, &[]);
         world
     }
 

@@ -2,11 +2,13 @@
 //!
 //! It keeps every accepted snapshot, and works the rows out from scratch when asked.
 
+pub mod handbook;
 pub mod scenario;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::harness::{BUILDING, DEVELOPER, LAYOUT, LAYOUT_GROUP, OBJECT, PROJECT, TENANT, id};
+use self::handbook::{Handbook, HandbookOp};
+use crate::harness::{BUILDING, COUNTRY, DEVELOPER, LAYOUT, LAYOUT_GROUP, OBJECT, PROJECT, TENANT, id};
 
 /// A kind and a number.
 pub type Key = (usize, u32);
@@ -23,6 +25,9 @@ pub struct Snapshot {
     /// Whole units. 0 is no price.
     pub price: u64,
     pub area: Option<u64>,
+    /// A project's.
+    pub country: u32,
+    pub city: Option<u32>,
 }
 
 impl Snapshot {
@@ -45,6 +50,7 @@ pub enum Op {
     Claim(u32, bool),
     AcceptStatus(u32),
     Deadline(Key),
+    Handbook(HandbookOp),
 }
 
 #[derive(Clone, Default)]
@@ -84,6 +90,7 @@ pub struct Model {
     admitted: BTreeSet<u32>,
     waits: BTreeMap<Key, (&'static str, usize)>,
     deadlines: Vec<Key>,
+    pub handbook: Handbook,
 }
 
 impl Model {
@@ -113,6 +120,7 @@ impl Model {
                 self.change(number, "TalentSync", |flat| flat.talent_status = flat.reported_status)
             }
             Op::Deadline(parent) => self.deadlines.push(parent),
+            Op::Handbook(op) => self.handbook.push(op),
         }
         let received = self.accepted.keys().filter(|key| key.0 == DEVELOPER).map(|key| key.1);
         self.admitted.extend(received.filter(|number| !self.claims.contains(number)));
@@ -159,14 +167,17 @@ impl Model {
 
     /// Waits begin and end with commits.
     pub fn commit(&mut self) {
+        self.handbook.commit();
+        let is_received = |parent: &Key| self.accepted.contains_key(parent) || self.handbook.has_received(parent);
+        let named = self.accepted.values().flat_map(|snapshots| snapshots.last().unwrap().parents());
         let mut children = BTreeMap::new();
-        for parent in self.accepted.values().flat_map(|snapshots| snapshots.last().unwrap().parents()) {
-            if !self.accepted.contains_key(&parent) {
+        for parent in named.chain(self.handbook.named_countries()) {
+            if !is_received(&parent) {
                 *children.entry(parent).or_insert(0) += 1;
             }
         }
         for (parent, (state, _)) in self.waits.iter_mut().filter(|(parent, _)| !children.contains_key(parent)) {
-            *state = match (*state, self.accepted.contains_key(parent)) {
+            *state = match (*state, is_received(parent)) {
                 ("Waiting", true) => "Resolved",
                 ("Expired", true) => "ResolvedLate",
                 ("Waiting" | "Expired", false) => "Cancelled",
@@ -197,10 +208,14 @@ impl Model {
 
     pub fn view(&self) -> View {
         let mut view = View::default();
+        self.handbook.show_in(&mut view);
         for (&key, shown) in self.accepted.keys().filter_map(|key| Some((key, self.shown(*key)?))) {
             let (developer, project) = (self.ancestor(key, DEVELOPER).unwrap(), self.ancestor(key, PROJECT));
             let tenant = developer.inherited.map_or(name(developer.key), |tenant| id(TENANT, tenant));
             let mut row = format!("{} {} {tenant}", name(key), shown.version);
+            if key.0 == PROJECT {
+                row += &format!(" {}", self.handbook.geography(shown.country, shown.city, shown.inherited));
+            }
             if key.0 > PROJECT {
                 row += &format!(" {}", name(project.unwrap().key));
             }
@@ -215,8 +230,8 @@ impl Model {
         }
         for (&parent, (state, children)) in &self.waits {
             view.waits.insert(format!("{} {state} {children}", name(parent)));
-            view.open_letters
-                .extend((*state == "Expired").then(|| format!("{} CHESSBOARD_SYNC_PARENT_NOT_FOUND", name(parent))));
+            let code = if parent.0 == COUNTRY { "HANDBOOK_SYNC_COUNTRY" } else { "CHESSBOARD_SYNC_PARENT" };
+            view.open_letters.extend((*state == "Expired").then(|| format!("{} {code}_NOT_FOUND", name(parent))));
         }
         for (&number, flat) in &self.flats {
             let conflicts = [

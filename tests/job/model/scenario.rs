@@ -10,11 +10,17 @@ use talent_sync_model::kind::{EntityRef, Kind};
 use talent_sync_model::labels::Label;
 use talent_sync_model::log::{Decision, Entry, Origin};
 
+use super::handbook::{self, HandbookOp};
 use super::{Key, Op, Snapshot, name};
 use crate::harness::*;
 
 const PARENTS: std::ops::RangeInclusive<u32> = 1..=3;
 const FLATS: std::ops::RangeInclusive<u32> = 1..=4;
+const CURRENCIES: std::ops::RangeInclusive<u32> = 1..=3;
+const COUNTRIES: std::ops::RangeInclusive<u32> = 11..=13;
+const LANGUAGES: std::ops::RangeInclusive<u32> = 21..=22;
+const CITIES: std::ops::RangeInclusive<u32> = 31..=34;
+const REGIONS: std::ops::RangeInclusive<u32> = 41..=42;
 
 /// One commit. PIN's writes reach the rows first, however the job comes to learn of them.
 #[derive(Clone, Debug)]
@@ -37,15 +43,22 @@ pub fn history() -> impl Strategy<Value = Vec<Commit>> {
         20 => snapshot().prop_map(Op::Talent),
         2 => FLATS.prop_map(Op::AcceptStatus),
         3 => (DEVELOPER..OBJECT, PARENTS).prop_map(Op::Deadline),
+        1 => (Just(COUNTRY), COUNTRIES).prop_map(Op::Deadline),
+        20 => record().prop_map(|entry| Op::Handbook(HandbookOp::Talent(entry))),
+        4 => (prop_oneof![4 => record_key(), 1 => (Just(REGION), REGIONS)], any::<bool>()).prop_map(|(key, to)| Op::Handbook(HandbookOp::Archive(key, to))),
     ];
-    let entries = prop_oneof![3 => vec(entry.clone(), 0..4), 1 => vec(entry, 4..25)];
+    let entries = prop_oneof![3 => vec(entry.clone(), 0..7), 1 => vec(entry, 7..45)];
     let commit = (vec(pin, 0..4), entries, any::<bool>(), option::weighted(0.15, 1..=3_usize))
         .prop_map(|(pin, entries, is_race, restart)| Commit { pin, entries, is_race, restart });
     vec(commit, 1..35).prop_map(|mut commits| {
         // Versions mostly rise with time, so that late events are not all stale.
         for (time, op) in (0..).zip(commits.iter_mut().flat_map(|commit| &mut commit.entries)) {
-            if let Op::Talent(snapshot) = op {
-                snapshot.version += time / 4;
+            match op {
+                Op::Talent(snapshot) => snapshot.version += time / 8,
+                Op::Handbook(HandbookOp::Talent(entry)) => {
+                    (entry.version, entry.minute) = (entry.version + time / 24, entry.minute + time as u32 / 12)
+                }
+                _ => {}
             }
         }
         commits
@@ -64,8 +77,9 @@ fn snapshot() -> impl Strategy<Value = Snapshot> + Clone {
         status,
         0..4_u64,
         option::of(0..4_u64),
+        (COUNTRIES, option::weighted(0.8, CITIES)),
     )
-        .prop_map(|(key, version, parent, layout, inherited, status, price, area)| Snapshot {
+        .prop_map(|(key, version, parent, layout, inherited, status, price, area, (country, city))| Snapshot {
             key,
             version,
             parent,
@@ -74,20 +88,51 @@ fn snapshot() -> impl Strategy<Value = Snapshot> + Clone {
             status,
             price: price * 100,
             area: area.map(|area| area * 7),
+            country,
+            city,
         })
 }
 
+fn record_key() -> impl Strategy<Value = Key> + Clone {
+    prop_oneof![
+        3 => (Just(COUNTRY), COUNTRIES),
+        8 => (Just(CITY), CITIES),
+        2 => (Just(CURRENCY), CURRENCIES),
+        1 => (Just(LANGUAGE), LANGUAGES),
+    ]
+}
+
+fn record() -> impl Strategy<Value = handbook::Entry> + Clone {
+    let place = (select(&[11, 11, 11, 12, 12, 13][..]), option::weighted(0.9, (REGIONS, 0..3_u32)));
+    (record_key(), 0..3_i64, 0..4_u32, 0..3_u32, 0..4_u32, option::of(0..4_u32), place).prop_map(
+        |(key, version, minute, name, code, second_code, (country, region))| handbook::Entry {
+            key,
+            version,
+            minute,
+            name,
+            code,
+            second_code,
+            country,
+            region,
+        },
+    )
+}
+
 pub fn entity(key: Key) -> EntityRef {
-    EntityRef { kind: Kind::ALL[key.0], id: name(key).parse().unwrap() }
+    EntityRef::parse(Kind::ALL[key.0], &name(key)).unwrap()
 }
 
 /// Adds the log entry of anything but a write of PIN's.
 pub fn log(op: &Op, chunk: &mut Chunk) {
     match op {
-        Op::Talent(snapshot) => {
-            let value = event(snapshot).value.to_string();
-            let (kind, value) = (Kind::ALL[snapshot.key.0], Some(serde_bytes::Bytes::new(value.as_bytes())));
+        Op::Talent(_) | Op::Handbook(HandbookOp::Talent(_)) => {
+            let event = event_of(op).unwrap();
+            let value = event.value.to_string();
+            let (kind, value) = (Kind::ALL[event.kind], Some(serde_bytes::Bytes::new(value.as_bytes())));
             chunk.push(&Entry::Record { kind, origin: Origin::File { line: 1 }, value });
+        }
+        Op::Handbook(HandbookOp::Archive(key, to)) => {
+            chunk.push(&Entry::Archive { entity: entity(*key), is_archived: *to, actor: "model" })
         }
         Op::AcceptStatus(flat) => {
             chunk.push(&Entry::Decision(Decision::AcceptStatus { object_id: entity((OBJECT, *flat)).id }))
@@ -100,12 +145,37 @@ pub fn log(op: &Op, chunk: &mut Chunk) {
     }
 }
 
+/// `None` for anything that Talent does not send.
+pub fn event_of(op: &Op) -> Option<Event> {
+    match op {
+        Op::Talent(snapshot) => Some(event(snapshot)),
+        Op::Handbook(HandbookOp::Talent(entry)) => Some(record_event(entry)),
+        _ => None,
+    }
+}
+
+fn record_event(entry: &handbook::Entry) -> Event {
+    let handbook::Entry { key: (kind, number), country, .. } = *entry;
+    let (name, code) = (format!("n{}", entry.name), format!("C{}", entry.code));
+    let region = entry.region.map(|(id, name)| json!({"id": id, "name": format!("n{name}"), "countryId": country}));
+    let payload = match kind {
+        COUNTRY => {
+            json!({"name": name, "isoAlpha2": code, "isoAlpha3": entry.second_code.map(|code| format!("CC{code}"))})
+        }
+        CITY => json!({"name": name, "countryId": country, "region": region}),
+        _ => json!({"name": name, "isoCode": code}),
+    };
+    Event::new(kind, number, entry.version, payload).at(entry.minute)
+}
+
 fn event(snapshot: &Snapshot) -> Event {
     let (Snapshot { key: (kind, number), version, inherited, .. }, owner) =
         (*snapshot, snapshot.parents().first().copied().map(name));
     let payload = match kind {
         DEVELOPER => json!({"name": "d", "tenantId": inherited.map(|tenant| id(TENANT, tenant))}),
-        PROJECT => json!({"name": "p", "developerId": owner, "currencyId": inherited}),
+        PROJECT => {
+            json!({"name": "p", "developerId": owner, "currencyId": inherited, "countryId": snapshot.country, "cityId": snapshot.city})
+        }
         BUILDING | LAYOUT_GROUP => json!({"name": "b", "projectId": owner}),
         LAYOUT => json!({"name": "l", "layoutGroupId": owner}),
         _ => json!({

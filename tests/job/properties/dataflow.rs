@@ -8,10 +8,13 @@ use proptest::prelude::*;
 use talent_sync_dataflow::{Outputs, Replica};
 use talent_sync_model::amount::{Fixed, Price};
 use talent_sync_model::chunk::Chunk;
+use talent_sync_model::entities::{Body, Country, Currency, Language};
+use talent_sync_model::handbook::Geography;
 use talent_sync_model::kind::Kind;
 use talent_sync_model::labels::{Label, Status};
 use talent_sync_model::letter::{LetterAction, LetterChange};
 use talent_sync_model::log::Entry;
+use talent_sync_model::row::Detail;
 use talent_sync_model::trade::{Movement, PinChange};
 use talent_sync_sources::decode::{Findings, Placed};
 use timely::{CommunicationConfig, Config, WorkerConfig};
@@ -26,9 +29,12 @@ fn the_dataflow_agrees_with_the_model_after_every_epoch() {
     let reached = Reached::default();
     let check = |(commits, workers): (Vec<Commit>, usize)| {
         let mut model = Model::default();
-        let (epochs, expected): (Vec<_>, Vec<_>) =
-            commits.iter().map(|commit| (epoch(commit, &mut model), model.view())).unzip();
-        expected.iter().for_each(|view| reached.note(view));
+        let play = |commit| {
+            let epoch = epoch(commit, &mut model);
+            reached.note(&model);
+            (epoch, model.view())
+        };
+        let (epochs, expected): (Vec<_>, Vec<_>) = commits.iter().map(play).unzip();
         for (found, expected) in run(epochs, workers).into_iter().zip(expected) {
             prop_assert_eq!(found, expected);
         }
@@ -137,7 +143,7 @@ fn writes_of(outputs: &Outputs) -> Vec<Write> {
     let mut letters: Vec<LetterChange> = outputs.waits.iter().filter_map(|wait| wait.letter()).collect();
     for change in &outputs.changes {
         letters.extend_from_slice(&change.letters);
-        let id = change.entity.id.to_string();
+        let id = change.entity.key();
         for event in &change.events {
             let (old, new) = match event.movement {
                 Movement::Price { old, new } => (money(old), money(new)),
@@ -147,11 +153,28 @@ fn writes_of(outputs: &Outputs) -> Vec<Write> {
         }
         // A consumer's copy, so that a change that is not published fails too.
         let Some(row) = change.new.as_ref().filter(|_| change.upserted.is_some()) else { continue };
-        let mut line = format!(" {} {}", row.snapshot.version.0, row.lineage().tenant_id);
-        if change.entity.kind > Kind::Project {
+        let (version, is_archived) = (row.snapshot.version.0, row.is_archived());
+        let mut line = match &row.snapshot.body {
+            Body::Country(Country { name, iso_alpha2: code, .. })
+            | Body::Currency(Currency { name, iso_code: code, .. })
+            | Body::Language(Language { name, iso_code: code }) => {
+                format!(" {is_archived} {} {version} {}", &**name, &**code)
+            }
+            Body::City(city) => {
+                format!(" {is_archived} {} {version} {} {}", &*city.name, city.country_id, text(city.region_id))
+            }
+            Body::Region(region) => format!(" {is_archived} {} {}", &*region.name, region.country_id),
+            _ => format!(" {version} {}", row.lineage().tenant_id),
+        };
+        if let Detail::Project(geography) = &row.detail {
+            let Geography { region_id, country_name, region_name, city_name, currency_code } = &**geography;
+            let names = [country_name, region_name, city_name, currency_code].map(|name| text(name.as_deref()));
+            line += &format!(" {} {}", text(*region_id), names.join(" "));
+        }
+        if (Kind::Building..=Kind::PropertyObject).contains(&change.entity.kind) {
             line += &format!(" {}", text(row.lineage().project_id));
         }
-        if let Some(trade) = row.trade {
+        if let Some(trade) = row.trade() {
             let (talent_status, status) = (trade.talent_status.as_str(), trade.status().as_str());
             line += &format!(" {} {talent_status} {status} {}", text(row.lineage().currency_id), money(trade.price()));
         }
@@ -175,14 +198,14 @@ fn writes_of(outputs: &Outputs) -> Vec<Write> {
     for wait in &outputs.waits {
         writes.push(Write::Line(
             "waits",
-            wait.parent.id.to_string(),
+            wait.parent.key(),
             Some(format!(" {} {}", wait.state.as_str(), wait.children)),
         ));
     }
     for LetterChange { action, .. } in letters {
         let (id, code, line) = match action {
-            LetterAction::Open(letter) => (letter.identity.entity_id.unwrap(), letter.code, Some(String::new())),
-            LetterAction::Resolve { entity, code } => (entity.id, code, None),
+            LetterAction::Open(letter) => (letter.entity().unwrap().key(), letter.code, Some(String::new())),
+            LetterAction::Resolve { entity, code } => (entity.key(), code, None),
             other => unreachable!("no history gives {other:?}"),
         };
         writes.push(Write::Line("letters", format!("{id} {}", code.as_str()), line));

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::model::View;
+use crate::model::Model;
 
 pub fn seeded(cases: u32) -> TestRunner {
     let default = Config::default();
@@ -28,7 +28,9 @@ pub fn seeded(cases: u32) -> TestRunner {
 struct Reached(RefCell<BTreeSet<String>>);
 
 impl Reached {
-    fn note(&self, view: &View) {
+    fn note(&self, model: &Model) {
+        let view = model.view();
+        self.0.borrow_mut().extend(model.handbook.feats.iter().map(|feat| feat.to_string()));
         let lines = view.waits.iter().chain(&view.open_letters).chain(view.events.values().flatten());
         self.0.borrow_mut().extend(lines.flat_map(|line| line.split(' ')).map(str::to_owned));
     }
@@ -44,6 +46,14 @@ impl Reached {
             "_HOLD_CONFLICT",
             "_TRANSITION",
             "_DUPLICATE",
+            "_COUNTRY_NOT_FOUND",
+            "_GEO_MISMATCH",
+            "_ISO_CONFLICT",
+            "swap",
+            "move",
+            "resync",
+            "restore",
+            "refusal",
         ];
         for state in states {
             assert!(self.0.borrow().iter().any(|word| word.ends_with(state)), "no history reached {state}");

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use postgres::Client;
 use proptest::prelude::*;
-use talent_sync_model::chunk::{Chunk, SealedChunk};
+use talent_sync_model::chunk::Chunk;
 
 use super::{Reached, seeded};
 use crate::harness::*;
@@ -23,7 +23,7 @@ fn the_job_agrees_with_the_model_across_workers_races_and_restarts() {
     let (reached, redone) = (Reached::default(), std::cell::Cell::new(0.));
     let check = |commits: Vec<Commit>| {
         let (world, mut model) = (World::without_kafka(), Model::default());
-        let (mut job, mut crm, mut inbox) = (world.start(&["--workers", "2"]), world.connect(), world.connect());
+        let (mut job, mut crm) = (world.start(&["--workers", "2"]), world.connect());
         for Commit { pin, entries, is_race, restart } in commits {
             let (claims, writes): (Vec<_>, Vec<_>) = pin.into_iter().partition(|op| matches!(op, Op::Claim(..)));
             for op in claims {
@@ -40,21 +40,21 @@ fn the_job_agrees_with_the_model_across_workers_races_and_restarts() {
             entries.iter().filter(|op| model.apply(op)).for_each(|op| log(op, &mut chunk));
             model.commit();
             if is_race && restart.is_none() {
-                queue(&mut inbox, &chunk);
+                world.queue(&chunk);
                 let blocked =
                     "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
                 world.wait_for(&format!("SELECT EXISTS ({blocked}) OR NOT EXISTS (SELECT FROM sync.inbox)"), "t");
                 crm.batch_execute("COMMIT").unwrap();
             } else {
                 crm.batch_execute("COMMIT").unwrap();
-                queue(&mut inbox, &chunk);
+                world.queue(&chunk);
             }
             if let Some(workers) = restart {
                 job = world.start(&["--workers", &workers.to_string()]);
             }
             world.wait_for(IS_IDLE, "t");
             prop_assert_eq!(view(&world), model.view());
-            reached.note(&model.view());
+            reached.note(&model);
         }
         world.assert_aggregates_match_rows();
         Ok(())
@@ -92,17 +92,10 @@ fn write(crm: &mut Client, op: &Op, model: &mut Model) -> Result<(), TestCaseErr
     Ok(())
 }
 
-fn queue(client: &mut Client, chunk: &Chunk) {
-    let SealedChunk { format, records, bytes } = chunk.seal();
-    let insert = "INSERT INTO sync.inbox (command_id, opened_bytes, format, records, bytes) VALUES (0, 0, $1, $2, $3)";
-    client.execute(insert, &[&format, &records, &bytes]).unwrap();
-    client.batch_execute("NOTIFY talent_sync").unwrap();
-}
-
 fn view(world: &World) -> View {
     let more = [
         "",
-        "",
+        ", region_id, country_name, region_name, city_name, currency_code",
         ", project_id",
         ", project_id",
         ", project_id",
@@ -111,6 +104,14 @@ fn view(world: &World) -> View {
     let select = |(table, more)| {
         format!("SELECT id, replica_version, tenant_id{more} FROM chessboard.{table} WHERE sync_source <> 'Manual'")
     };
+    let handbook = [
+        "replica_version, iso_alpha2 FROM handbook.countries",
+        "country_id FROM handbook.regions",
+        "replica_version, country_id, region_id FROM handbook.cities",
+        "replica_version, iso_code FROM handbook.currencies",
+        "replica_version, iso_code FROM handbook.languages",
+    ];
+    let handbook = handbook.map(|rest| format!("SELECT id, is_archived::text, name, {rest}"));
     let lines = |select: &str| world.rows(select).into_iter().collect();
 
     let mut events: BTreeMap<String, BTreeMap<i64, String>> = BTreeMap::new();
@@ -133,7 +134,7 @@ fn view(world: &World) -> View {
         }
     }
     View {
-        rows: TABLES.into_iter().zip(more).flat_map(|table| world.rows(&select(table))).collect(),
+        rows: TABLES.into_iter().zip(more).map(select).chain(handbook).flat_map(|select| world.rows(&select)).collect(),
         events: events.into_iter().map(|(id, chain)| (id, chain.into_values().collect())).collect(),
         aggregates: lines(
             "SELECT project_id, objects_free, objects_reserved, objects_booked, objects_sold, objects_hidden,

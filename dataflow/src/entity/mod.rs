@@ -4,6 +4,8 @@
 //! and the row keeps its fields meanwhile. An object's status and price do not wait: they follow
 //! every accepted snapshot, and until the object has a row its events are kept.
 
+pub mod record;
+
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -12,10 +14,10 @@ use talent_sync_model::entities::Body;
 use talent_sync_model::event::{Cause, Snapshot};
 use talent_sync_model::id::{CommandId, Id, Version};
 use talent_sync_model::input::{Action, Input, Position};
-use talent_sync_model::kind::{EntityRef, Kind};
+use talent_sync_model::kind::{Domain, EntityRef, Kind};
 use talent_sync_model::labels::Source;
 use talent_sync_model::letter::{Code, LetterAction, LetterChange, NewLetter};
-use talent_sync_model::row::{Lineage, Placement, Row};
+use talent_sync_model::row::{Detail, Lineage, Placement, Row};
 use talent_sync_model::trade::{Trade, TradeEvent};
 
 use crate::parents::Present;
@@ -40,7 +42,7 @@ struct Trouble {
 impl Entity {
     /// Whether this is an object with a row, which PIN can write at any time.
     pub fn is_open_to_pin(&self) -> bool {
-        self.row.as_ref().is_some_and(|row| row.trade.is_some())
+        self.row.as_ref().is_some_and(|row| row.trade().is_some())
     }
 
     pub fn into_row(self) -> Option<Row> {
@@ -75,6 +77,7 @@ struct Fold {
     shown: Option<Arc<Snapshot>>,
     waiting: Vec<Waiting>,
     trade: Option<Trade>,
+    is_archived: bool,
     events: Vec<TradeEvent>,
     letters: Vec<LetterChange>,
     position: Option<Position>,
@@ -97,7 +100,8 @@ impl Fold {
         Self {
             name,
             shown: row.as_ref().map(|row| row.snapshot.clone()),
-            trade: row.as_ref().map_or(trade, |row| row.trade),
+            trade: row.as_ref().map_or(trade, Row::trade),
+            is_archived: row.as_ref().is_some_and(Row::is_archived),
             old: row,
             trouble,
             waiting,
@@ -145,7 +149,9 @@ impl Fold {
                 self.events.clone_from(&backlog.kept_events);
                 self.trade = backlog.trade.or(self.trade);
             }
-            Action::Expire => unreachable!("deadlines go to the waits"),
+            Action::Expire | Action::Stale(_) | Action::Archive(_) | Action::StoredRecord { .. } => {
+                unreachable!("deadlines go to the waits, and the rest to a record")
+            }
         }
     }
 
@@ -166,22 +172,35 @@ impl Fold {
             self.waiting.clear();
             return self.show(snapshot.clone());
         }
-        // An older snapshot with the same parents could never show before this one.
-        let parents = snapshot.body.parents();
-        let overtaken = self.waiting.iter().rposition(|waiting| waiting.snapshot.body.parents() == parents);
-        let overtaken = overtaken.map(|index| self.waiting.remove(index)).filter(|older| older.command == command);
-        let events = 1 + overtaken.map_or(0, |older| older.events);
-        self.waiting.push(Waiting { snapshot: snapshot.clone(), command, events });
+        self.wait(snapshot, command);
         if self.is_barred_by_claim() {
             self.open(NewLetter::talent_duplicate(snapshot));
         }
     }
 
+    fn wait(&mut self, snapshot: &Arc<Snapshot>, command: Option<CommandId>) {
+        // An older snapshot with the same parents could never show before this one.
+        let parents = snapshot.body.parents();
+        let overtaken = self.waiting.iter().rposition(|waiting| waiting.snapshot.body.parents() == parents);
+        let overtaken = overtaken.map(|index| self.waiting.remove(index)).filter(|older| older.command == command);
+        let events = 1 + overtaken.map_or(0, |older| older.events);
+        self.waiting.push(Waiting::new(snapshot.clone(), command, events));
+    }
+
+    /// The place of the highest waiting snapshot whose parents are there.
+    fn releasable(&self) -> Option<usize> {
+        self.waiting.iter().rposition(|waiting| self.can_show(&waiting.snapshot))
+    }
+
+    fn release(&mut self, highest: usize) -> Waiting {
+        let released = self.waiting.drain(..=highest).next_back().expect("the range holds a snapshot");
+        self.show(released.snapshot.clone());
+        released
+    }
+
     fn release_waiting(&mut self) {
-        if let Some(highest) = self.waiting.iter().rposition(|waiting| self.can_show(&waiting.snapshot)) {
-            let snapshot = self.waiting[highest].snapshot.clone();
-            self.waiting.drain(..=highest);
-            self.show(snapshot);
+        if let Some(highest) = self.releasable() {
+            self.release(highest);
             if self.name.kind == Kind::Developer {
                 self.resolve(Code::TalentDuplicate);
             }
@@ -253,7 +272,7 @@ impl Fold {
 
     /// The event behind this step's change of the row: the entity's own, or else its owner's.
     fn cause_of(&self, shown: &Snapshot) -> Cause {
-        let kept_its_snapshot = self.old.as_ref().is_some_and(|old| old.snapshot.version == shown.version);
+        let kept_its_snapshot = self.old.as_ref().is_some_and(|old| std::ptr::eq(&*old.snapshot, shown));
         let inherited = self.owner().filter(|_| kept_its_snapshot).map(|owner| &owner.cause);
         self.cause.as_ref().or(inherited).unwrap_or(&shown.cause).clone()
     }
@@ -267,7 +286,11 @@ impl Fold {
             Some(placement) => placement.clone(),
             None => Arc::new(Placement { lineage, cause: self.cause_of(&snapshot) }),
         };
-        Some(Row { snapshot, placement, trade: self.trade })
+        let detail = match self.name.kind.domain() {
+            Domain::Chessboard => self.trade.map_or(Detail::None, Detail::Object),
+            Domain::Handbook => Detail::Record { is_archived: self.is_archived },
+        };
+        Some(Row { snapshot, placement, detail })
     }
 
     fn finish(mut self) -> (Entity, Change) {
@@ -296,15 +319,12 @@ impl Fold {
 
         let trouble = (self.trouble != Trouble::default()).then(|| Box::new(self.trouble));
         let change = Change {
-            entity: self.name,
-            old: self.old,
-            new: new.clone(),
             write,
             upserted,
             events: self.events,
             letters: self.letters,
             backlog: (old_backlog != new_backlog).then_some([old_backlog, new_backlog]),
-            is_redone: false,
+            ..Change::between(self.name, self.old, new.clone())
         };
         (Entity { row: new, trouble }, change)
     }
