@@ -7,12 +7,12 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use talent_sync_clients::kafka::ProblemKind;
 use talent_sync_clients::postgres::{Lock, Session};
+use talent_sync_model::checkpoint::Checkpoints;
 use talent_sync_model::kind::Domain;
 use talent_sync_model::labels::{Label, WaitState};
 use talent_sync_model::letter::Code;
-use talent_sync_model::log::Checkpoints;
-use talent_sync_sources::stored;
 use talent_sync_sources::survey::Survey;
+use talent_sync_sources::{checkpoints, stored};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -85,7 +85,7 @@ impl Status {
             Lock::Writer.holders()
         );
         let totals = session.query_one(&totals, &[]).await?;
-        let checkpoints = stored::checkpoints(session).await?;
+        let checkpoints = checkpoints::load(session).await?;
         let partitions = partitions(&checkpoints, survey);
         let letters = "SELECT code, count(*) FROM sync.dead_letters WHERE state = 'Open' GROUP BY 1";
         Ok(Self {
@@ -128,7 +128,7 @@ fn partitions(checkpoints: &Checkpoints, survey: Option<&Survey>) -> Vec<Partiti
             .extend(topic.unread(checkpoints).map(|(partition, count)| ((topic.name.clone(), partition), Some(count))));
     }
     let partition = |(key, unread)| {
-        let next_offset = checkpoints.get(&key).copied();
+        let next_offset = checkpoints.get(&key).map(|at| at.next_offset);
         let (topic, partition) = key;
         Partition { topic, partition, next_offset, unread }
     };

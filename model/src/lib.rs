@@ -5,6 +5,7 @@
 
 pub mod amount;
 pub mod change;
+pub mod checkpoint;
 pub mod chunk;
 pub mod column;
 mod declare;

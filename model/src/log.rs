@@ -6,7 +6,6 @@
 //! These types are the stored format. Append variants; change nothing else without a new
 //! [`crate::chunk::FORMAT`].
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -15,9 +14,6 @@ use serde_bytes::Bytes;
 use crate::id::Id;
 use crate::kind::{EntityRef, Kind};
 use crate::trade::PinChange;
-
-/// The next offset to read, by topic (with its prefix) and partition.
-pub type Checkpoints = BTreeMap<(String, i32), i64>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Entry<'a> {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use talent_sync_model::change::{Tally, WaitChange};
+use talent_sync_model::checkpoint::Checkpoints;
 use talent_sync_model::chunk::SealedChunk;
 use talent_sync_model::id::{CommandId, Id};
 use talent_sync_model::letter::LetterChange;
-use talent_sync_model::log::Checkpoints;
 use talent_sync_model::measures::Measures;
 
 use crate::share::Share;

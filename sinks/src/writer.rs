@@ -28,7 +28,7 @@ pub use crate::letters::Announcement;
 use crate::letters::Letters;
 use crate::messages::Messages;
 use crate::tables::{Records, Table};
-use crate::{handbook, locks, waits};
+use crate::{checkpoints, handbook, locks, waits};
 
 /// The planner sees each array's true length, and follows it row by row through an index, so a
 /// commit costs the same however large the table is.
@@ -193,12 +193,7 @@ async fn copy_chunks<'a, L: Column + Sync>(
 
 /// Records how far each source has been read.
 async fn write_progress(session: &Session, epoch: &Epoch) -> Result<()> {
-    if !epoch.checkpoints.is_empty() {
-        let upsert = "INSERT INTO sync.checkpoints SELECT * FROM unnest($1::text[], $2::integer[], $3::bigint[])
-                      ON CONFLICT (topic, partition) DO UPDATE SET next_offset = excluded.next_offset";
-        let (topics, partitions): (Vec<_>, Vec<_>) = epoch.checkpoints.keys().cloned().unzip();
-        session.execute(upsert, &[&topics, &partitions, &epoch.checkpoints.values().collect::<Vec<_>>()]).await?;
-    }
+    checkpoints::write(session, &epoch.checkpoints).await?;
     if !epoch.inbox_ids.is_empty() {
         session.execute("DELETE FROM sync.inbox WHERE id = ANY($1)", &[&epoch.inbox_ids]).await?;
     }

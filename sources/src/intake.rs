@@ -6,9 +6,9 @@
 
 use std::sync::{Condvar, Mutex, MutexGuard};
 
+use talent_sync_model::checkpoint::Checkpoints;
 use talent_sync_model::chunk::Chunk;
 use talent_sync_model::kind::Domain;
-use talent_sync_model::log::Checkpoints;
 use tokio::sync::Notify;
 
 pub(crate) const EPOCH_MAX_BYTES: usize = 64 << 20;

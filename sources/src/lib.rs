@@ -4,6 +4,7 @@
 //! the dataflow sees is therefore exactly what the log holds. [`stored`] is the exception: at a
 //! start it loads the state that the log has already led to.
 
+pub mod checkpoints;
 pub mod command;
 pub mod decode;
 pub mod file;

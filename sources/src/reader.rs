@@ -15,9 +15,10 @@ use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_bytes::Bytes;
 use talent_sync_clients::kafka::{Kafka, Logger, ProblemKind, REQUEST_TIMEOUT, TopicProblem};
+use talent_sync_model::checkpoint::{Checkpoint, Checkpoints};
 use talent_sync_model::chunk::Chunk;
 use talent_sync_model::kind::Kind;
-use talent_sync_model::log::{Checkpoints, Entry, Origin};
+use talent_sync_model::log::{Entry, Origin};
 use tokio::sync::watch;
 
 use crate::intake::Intake;
@@ -47,7 +48,7 @@ impl Reader {
     ) -> Result<Self> {
         let topic = kafka.prefixed(&kind.topic());
         let own = checkpoints.iter().filter(|((name, _), _)| *name == topic);
-        let next_offsets = own.map(|((_, partition), next)| (*partition, *next)).collect();
+        let next_offsets = own.map(|((_, partition), at)| (*partition, at.next_offset)).collect();
         let consumer = kafka.in_group_of(kind.domain()).client(Logger::default())?;
         Ok(Self { kind, topic, consumer, known: BTreeMap::new(), halted: BTreeSet::new(), next_offsets, intake, halts })
     }
@@ -65,7 +66,9 @@ impl Reader {
             }
             let (chunk, moved) = self.read()?;
             if !moved.is_empty() {
-                let checkpoints = moved.iter().map(|(partition, next)| ((self.topic.clone(), *partition), *next));
+                let checkpoints = moved.iter().map(|(partition, next)| {
+                    ((self.topic.clone(), *partition), Checkpoint { next_offset: *next, topic_id: None })
+                });
                 self.intake.put(self.kind.domain(), chunk, checkpoints.collect());
                 self.next_offsets.extend(moved);
             }

@@ -18,17 +18,11 @@ use talent_sync_model::id::Id;
 use talent_sync_model::input::{Action, Input, Position};
 use talent_sync_model::kind::{Domain, EntityRef, Kind};
 use talent_sync_model::labels::Label;
-use talent_sync_model::log::Checkpoints;
 use talent_sync_model::trade::Trade;
 use tokio_postgres::Row;
 use tokio_postgres::types::FromSql;
 
 const BATCH_INPUTS: usize = 50_000;
-
-pub async fn checkpoints(session: &Session) -> Result<Checkpoints> {
-    let rows = session.query("SELECT topic, partition, next_offset FROM sync.checkpoints", &[]).await?;
-    Ok(rows.iter().map(|row| ((row.get(0), row.get(1)), row.get(2))).collect())
-}
 
 pub async fn is_paused(session: &Session) -> Result<bool> {
     let flag = "SELECT NOT is_enabled FROM sync.flags WHERE name = 'chessboard.talent-sync.enabled'";

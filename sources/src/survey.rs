@@ -9,8 +9,8 @@ use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE, RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART};
 use rdkafka::{Offset, TopicPartitionList};
 use talent_sync_clients::kafka::{Kafka, Logger, ProblemKind, REQUEST_TIMEOUT, TopicProblem};
+use talent_sync_model::checkpoint::Checkpoints;
 use talent_sync_model::kind::{Domain, Kind};
-use talent_sync_model::log::Checkpoints;
 use talent_sync_model::time::Timestamp;
 
 #[derive(Clone, Debug)]
@@ -39,7 +39,7 @@ impl Topic {
     /// How many offsets each partition has beyond its checkpoint.
     pub fn unread(&self, checkpoints: &Checkpoints) -> impl Iterator<Item = (i32, i64)> {
         self.partitions.iter().map(|(&partition, extent)| {
-            let next = checkpoints.get(&(self.name.clone(), partition)).copied().unwrap_or(extent.first);
+            let next = checkpoints.get(&(self.name.clone(), partition)).map_or(extent.first, |at| at.next_offset);
             (partition, (extent.end - next).max(0))
         })
     }
@@ -149,8 +149,8 @@ impl Surveyor {
             let mut offsets = TopicPartitionList::new();
             for topic in domain.kinds().filter_map(|kind| survey.topics.get(&kind)) {
                 for &partition in topic.partitions.keys() {
-                    if let Some(next) = checkpoints.get(&(topic.name.clone(), partition)) {
-                        offsets.add_partition_offset(&topic.name, partition, Offset::Offset(*next))?;
+                    if let Some(at) = checkpoints.get(&(topic.name.clone(), partition)) {
+                        offsets.add_partition_offset(&topic.name, partition, Offset::Offset(at.next_offset))?;
                     }
                 }
             }

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures_util::FutureExt;
+use talent_sync_model::checkpoint::Checkpoints;
 use talent_sync_model::chunk::{Chunk, SealedChunk};
 use talent_sync_model::id::CommandId;
 use talent_sync_model::kind::Kind;
-use talent_sync_model::log::{Checkpoints, Entry};
+use talent_sync_model::log::Entry;
 use talent_sync_sources::inbox::Inbox;
 use talent_sync_sources::intake::{Intake, Records};
 use talent_sync_sources::survey::Survey;

@@ -20,14 +20,14 @@ use futures_util::future::{pending, try_join_all};
 use talent_sync_api::metrics::Metrics;
 use talent_sync_clients::kafka::{Kafka, TopicProblem};
 use talent_sync_clients::postgres::Database;
+use talent_sync_model::checkpoint::Checkpoints;
 use talent_sync_model::kind::Kind;
-use talent_sync_model::log::Checkpoints;
 use talent_sync_sinks::writer::{Begun, Writer};
 use talent_sync_sources::inbox::Inbox;
 use talent_sync_sources::intake::Intake;
 use talent_sync_sources::reader::Reader;
-use talent_sync_sources::stored;
 use talent_sync_sources::survey::Survey;
+use talent_sync_sources::{checkpoints, stored};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -106,7 +106,7 @@ impl Job {
     /// Loads the stored state, and commits epochs from there.
     async fn start(&self, writer: &mut Writer, reporter: &mut Reporter) -> Result<End> {
         let session = writer.session();
-        let (checkpoints, is_paused) = (stored::checkpoints(session).await?, stored::is_paused(session).await?);
+        let (checkpoints, is_paused) = (checkpoints::load(session).await?, stored::is_paused(session).await?);
         let intake = Arc::new(Intake::new(self.settings.epoch_max_events as usize));
         let surveys = self.topics.as_ref().map(|topics| topics.surveys.clone());
         let inbox = Inbox::listen(&self.database).await?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use talent_sync_clients::postgres::Database;
-use talent_sync_sources::stored;
+use talent_sync_sources::checkpoints;
 use talent_sync_sources::survey::Survey;
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -22,7 +22,7 @@ pub async fn caught_up_elsewhere(database: &Database, goal: Option<&Survey>) -> 
     drained("sync.inbox").await?;
     drained("sync.pin_changes").await?;
     if let Some(goal) = goal {
-        while !goal.is_read(&stored::checkpoints(&session).await?) {
+        while !goal.is_read(&checkpoints::load(&session).await?) {
             tokio::time::sleep(LOOK_EVERY).await;
         }
         drained("sync.outbox").await?;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use talent_sync_clients::kafka::{Kafka, REQUEST_TIMEOUT};
-use talent_sync_model::log::Checkpoints;
+use talent_sync_model::checkpoint::Checkpoints;
 use talent_sync_sources::survey::{Survey, Surveyor};
 use tokio::sync::watch;
 
