@@ -4,6 +4,7 @@ use std::pin::pin;
 
 use anyhow::Result;
 use futures_util::TryStreamExt;
+use talent_sync_clients::postgres::Database;
 use talent_sync_model::chunk::Chunk;
 use talent_sync_model::kind::{EntityRef, Kind};
 use talent_sync_model::log::{Decision, Entry};
@@ -29,13 +30,30 @@ pub async fn set_paused(settings: Settings, is_paused: bool) -> Result<()> {
 
 pub async fn republish(settings: Settings, kind: Kind) -> Result<()> {
     let database = settings.migrated_database().await?;
-    let session = database.connect().await?;
-    let select = format!("SELECT id FROM {} WHERE {}", kind.table(), kind.talent_rows());
-    let rows = pin!(session.client.query_raw(&select, [0_i32; 0]).await?);
-    let entities: Vec<_> = rows.map_ok(|row| EntityRef { kind, id: row.get(0) }).try_collect().await?;
-    let (total, topic) = (entities.len() as u64, Topic::Upserted(kind).name());
+    let topic = Topic::Upserted(kind).name();
+    Ok(match queue_republish(settings, database, [kind]).await? {
+        0 => say!("{} has no rows from Talent, so there is nothing to republish.", kind.table()),
+        total => say!("Queued {total} messages for {topic}. A job with --brokers publishes them."),
+    }?)
+}
+
+/// Returns the number of rows, once their messages are in the outbox.
+pub async fn queue_republish(
+    settings: Settings,
+    database: Database,
+    kinds: impl IntoIterator<Item = Kind>,
+) -> Result<u64> {
+    let (session, mut entities) = (database.connect().await?, Vec::new());
+    for kind in kinds {
+        let select = format!("SELECT id FROM {} WHERE {}", kind.table(), kind.talent_rows());
+        let mut rows = pin!(session.client.query_raw(&select, [0_i32; 0]).await?);
+        while let Some(row) = rows.try_next().await? {
+            entities.push(EntityRef { kind, id: row.get(0) });
+        }
+    }
+    let total = entities.len() as u64;
     if total == 0 {
-        return Ok(say!("{} has no rows from Talent, so there is nothing to republish.", kind.table())?);
+        return Ok(0);
     }
     let send = async move |command: &mut Command| {
         let (mut progress, mut sent) = (Progress::new("republishing"), 0);
@@ -47,5 +65,5 @@ pub async fn republish(settings: Settings, kind: Kind) -> Result<()> {
         Ok(())
     };
     submit(settings, database, send).await?;
-    Ok(say!("Queued {total} messages for {topic}. A job with --brokers publishes them.")?)
+    Ok(total)
 }

@@ -12,7 +12,6 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{RequestBuilder, Response, StatusCode, Url, redirect};
 use talent_sync_model::id::Id;
 use talent_sync_model::kind::Kind;
-use talent_sync_model::labels::Label;
 use talent_sync_model::text::excerpt;
 
 use super::page::Page;
@@ -82,7 +81,7 @@ impl Client {
     }
 
     pub async fn list(&self, kind: Kind, cursor: Option<&str>, limit: u32) -> Result<Page> {
-        let mut url = self.route(&format!("{}s", kind.as_str()))?;
+        let mut url = self.route(kind.plural())?;
         url.query_pairs_mut().extend_pairs(cursor.map(|at| ("cursor", at))).append_pair("limit", &limit.to_string());
         self.page(kind, url, None).await
     }

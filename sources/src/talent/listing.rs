@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 use talent_sync_clients::postgres::Session;
-use talent_sync_model::kind::Kind;
-use talent_sync_model::labels::Label;
+use talent_sync_model::kind::{Domain, Kind};
 
 use super::client::Client;
 use super::page::{Page, hash};
@@ -47,7 +46,7 @@ impl<'a> Listing<'a> {
     pub async fn next_page(&mut self) -> Result<Option<(Kind, Page)>> {
         let Some(Place { kind, cursor }) = self.next.clone() else { return Ok(None) };
         let page = self.client.list(kind, cursor.as_deref(), self.page_size).await?;
-        let name = format!("{}s", kind.as_str());
+        let name = kind.plural();
         self.empty_pages_in_a_row = if page.events.is_empty() { self.empty_pages_in_a_row + 1 } else { 0 };
         self.next = match &page.next_cursor {
             Some(cursor) => {
@@ -65,8 +64,8 @@ impl<'a> Listing<'a> {
                     tracing::warn!("a full page of {name} has no nextCursor, and is taken for the last");
                 }
                 (self.seen, self.empty_pages_in_a_row) = Default::default();
-                let later = Kind::ALL.iter().skip_while(|earlier| **earlier != kind).nth(1);
-                later.map(|&kind| Place { kind, cursor: None })
+                let later = Domain::Chessboard.kinds().find(|later| *later > kind);
+                later.map(|kind| Place { kind, cursor: None })
             }
         };
         Ok(Some((kind, page)))

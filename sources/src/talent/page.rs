@@ -62,8 +62,11 @@ impl Page {
 
 /// The log entries of events that came from Talent's API.
 pub fn entries(kind: Kind, events: &[String]) -> impl Iterator<Item = Entry<'_>> {
-    let origin = || Origin::File { line: 0 };
-    events.iter().map(move |event| Entry::Record { kind, origin: origin(), value: Some(Bytes::new(event.as_bytes())) })
+    events.iter().map(move |event| Entry::Record {
+        kind,
+        origin: Origin::Talent,
+        value: Some(Bytes::new(event.as_bytes())),
+    })
 }
 
 pub(super) fn hash(text: &str) -> u64 {

@@ -40,6 +40,9 @@ impl Import {
                 talent::import(settings, client, self.talent.talent_page_size, self.restart).await?
             }
         };
+        if outcome.is_err() && tally == Tally::default() {
+            return outcome;
+        }
         let printed = if self.json { say_json(&tally) } else { print_counts(tally) };
         outcome.and(printed)
     }

@@ -10,7 +10,6 @@ use anyhow::{Context, Result};
 use talent_sync_clients::postgres::Session;
 use talent_sync_model::change::Tally;
 use talent_sync_model::chunk::Chunk;
-use talent_sync_model::labels::Label;
 use talent_sync_sources::command::Command;
 use talent_sync_sources::talent::{Bookmark, Client, Listing, Place, entries};
 use tokio::sync::oneshot;
@@ -34,7 +33,7 @@ pub async fn import(settings: Settings, client: Client, page_size: u32, restart:
         }
         let from = bookmark.read().await?;
         if let Some(place) = &from {
-            tracing::info!("resuming an unfinished import at {}s; --restart begins anew", place.kind.as_str());
+            tracing::info!("resuming an unfinished import at {}; --restart begins anew", place.kind.plural());
             wait_for_inbox(&session).await?;
         }
         let listing = Listing::new(&client, page_size, from.unwrap_or(Place::FIRST));
@@ -65,11 +64,11 @@ async fn queue_pages(mut listing: Listing<'_>, bookmark: &Bookmark<'_>, command:
             // Talent tells no total, so there is nothing to draw a bar against.
             (items, items_of_kind) = (items + page.events.len(), items_of_kind + page.events.len());
             if page.next_cursor.is_none() {
-                tracing::info!(items = std::mem::take(&mut items_of_kind), "fetched all {}s", kind.as_str());
+                tracing::info!(items = std::mem::take(&mut items_of_kind), "fetched all {}", kind.plural());
             } else if reported.elapsed() >= PROGRESS_LINE_EVERY {
                 reported = Instant::now();
                 let per_second = (items as f64 / started.elapsed().as_secs_f64()) as u64;
-                tracing::info!(items = items_of_kind, per_second, "importing {}s", kind.as_str());
+                tracing::info!(items = items_of_kind, per_second, "importing {}", kind.plural());
             }
             Ok(())
         };

@@ -44,9 +44,9 @@ fn items_keep_their_text_and_a_bad_one_has_one_dead_letter_however_often_it_come
     assert_contains(&world.ok(&talent.import(&[])).stdout, "4 applied, 0 stale, 0 waiting, 3 dead");
     assert_contains(&world.ok(&talent.import(&[])).stdout, "0 applied, 4 stale, 0 waiting, 3 dead");
     assert_eq!(world.object(1, "price"), "999999999999999.99");
-    let letters = world.rows("SELECT detail, convert_from(raw, 'UTF8') FROM sync.dead_letters ORDER BY id");
+    let letters = world.rows("SELECT origin, detail, convert_from(raw, 'UTF8') FROM sync.dead_letters ORDER BY id");
     assert_eq!(letters.len(), 3, "{letters:#?}");
-    assert_contains(&letters[0], "payload.floor: expected a whole number");
+    assert_contains(&letters[0], "Talent's API payload.floor: expected a whole number");
     assert_contains(&letters[0], &item(2, r#""Floor": "top", "At": 1"#));
 }
 

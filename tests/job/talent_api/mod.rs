@@ -2,6 +2,7 @@
 
 mod faults;
 mod import;
+mod resync_handbook;
 mod resync_project;
 mod stand_in;
 mod token;
