@@ -1,93 +1,22 @@
 //! A connection to the job's database.
 
+mod database;
+mod parameters;
+mod pooler;
+mod tls;
+
 use std::collections::HashMap;
 use std::fmt;
-use std::str::FromStr;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use futures_util::{StreamExt, stream};
+use anyhow::Result;
 use talent_sync_model::chunk::SealedChunk;
 use tokio::sync::Notify;
-use tokio_postgres::config::Host;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{AsyncMessage, Client, Config, NoTls, Row, Statement};
+use tokio_postgres::{Client, Row, Statement};
 use tokio_util::sync::CancellationToken;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Where the database is. It displays without its password.
-#[derive(Clone)]
-pub struct Database(Config);
-
-impl FromStr for Database {
-    type Err = anyhow::Error;
-
-    fn from_str(url: &str) -> Result<Self> {
-        // The parser's own message can quote a part of the password.
-        let mut config: Config = url.parse().map_err(|_| {
-            anyhow!(
-                "--database-url (TALENT_SYNC_DATABASE_URL) is not of the form postgres://user:password@host:5432/name"
-            )
-        })?;
-        if config.get_application_name().is_none() {
-            config.application_name("talent-sync");
-        }
-        Ok(Self(config))
-    }
-}
-
-impl fmt::Display for Database {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}/{}", self.host(), self.port(), self.name())
-    }
-}
-
-impl Database {
-    fn host(&self) -> String {
-        match self.0.get_hosts().first() {
-            Some(Host::Tcp(name)) => name.clone(),
-            Some(Host::Unix(folder)) => folder.display().to_string(),
-            None => "(no host)".to_owned(),
-        }
-    }
-
-    fn port(&self) -> u16 {
-        self.0.get_ports().first().copied().unwrap_or(5432)
-    }
-
-    fn name(&self) -> &str {
-        self.0.get_dbname().or(self.0.get_user()).unwrap_or_default()
-    }
-
-    /// The command that opens this database, without the password.
-    pub fn psql_command(&self) -> String {
-        let user = self.0.get_user().map(|user| format!(" -U {user}")).unwrap_or_default();
-        format!("psql -h {} -p {}{user} {}", self.host(), self.port(), self.name())
-    }
-
-    pub async fn connect(&self) -> Result<Session> {
-        let connected = async { anyhow::Ok(tokio::time::timeout(CONNECT_TIMEOUT, self.0.connect(NoTls)).await??) };
-        let (client, mut connection) = connected.await.with_context(|| {
-            format!("cannot connect to Postgres at {self}; check --database-url (TALENT_SYNC_DATABASE_URL)")
-        })?;
-        let (notified, closed) = (Arc::new(Notify::new()), CancellationToken::new());
-        let (notify, close_on_exit) = (notified.clone(), closed.clone().drop_guard());
-        tokio::spawn(async move {
-            let _close_on_exit = close_on_exit;
-            let mut messages = stream::poll_fn(|context| connection.poll_message(context));
-            while let Some(Ok(message)) = messages.next().await {
-                if let AsyncMessage::Notification(_) = message {
-                    notify.notify_one();
-                }
-            }
-        });
-        // The job's locks and reads count on this isolation level, whatever the server's default.
-        client.batch_execute("SET default_transaction_isolation = 'read committed'; SET jit = off").await?;
-        Ok(Session { client, statements: Mutex::default(), notified, closed })
-    }
-}
+pub use self::database::Database;
 
 /// The job's advisory locks. `migrations/` takes `DeveloperClaims` too.
 #[derive(Clone, Copy)]

@@ -3,20 +3,36 @@
 pub mod talent;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use talent_sync_clients::kafka::Kafka;
 use talent_sync_clients::postgres::Database;
+use talent_sync_clients::secret::Secret;
 use talent_sync_sinks::migrate::migrate;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Settings")]
 pub struct Settings {
-    /// Postgres, as postgres://user:password@host:5432/name
+    /// Postgres, as postgres://user:password@host:5432/name?sslmode=verify-full&sslrootcert=FILE
     #[arg(long, global = true, env = "TALENT_SYNC_DATABASE_URL", hide_env_values = true, value_name = "URL")]
     pub database_url: Option<String>,
+
+    /// A file that holds the database's URL
+    #[arg(long, global = true, env = "TALENT_SYNC_DATABASE_URL_FILE", hide_env_values = true, value_name = "FILE")]
+    pub database_url_file: Option<PathBuf>,
+
+    /// A file that holds the database's password, which then need not be in the URL
+    #[arg(
+        long,
+        global = true,
+        env = "TALENT_SYNC_DATABASE_PASSWORD_FILE",
+        hide_env_values = true,
+        value_name = "FILE"
+    )]
+    pub database_password_file: Option<PathBuf>,
 
     /// Kafka's bootstrap servers
     #[arg(long, global = true, env = "TALENT_SYNC_BROKERS", value_name = "HOST:PORT,...")]
@@ -37,6 +53,10 @@ pub struct Settings {
     #[arg(short = 'X', global = true, env = "TALENT_SYNC_KAFKA_OPTIONS", hide_env_values = true)]
     #[arg(value_name = "KEY=VALUE", value_delimiter = '\n')]
     pub kafka_options: Vec<String>,
+
+    /// A file of librdkafka settings, one on each line; -X overrides them
+    #[arg(long, global = true, env = "TALENT_SYNC_KAFKA_OPTIONS_FILE", hide_env_values = true, value_name = "FILE")]
+    pub kafka_options_file: Option<PathBuf>,
 
     /// Partitions of each topic that talent-sync creates
     #[arg(long, global = true, env = "TALENT_SYNC_TOPIC_PARTITIONS", default_value_t = 6, value_name = "N")]
@@ -89,12 +109,18 @@ fn parse_deadline(text: &str) -> Result<Duration> {
 
 impl Settings {
     pub fn has_database(&self) -> bool {
-        self.database_url.as_ref().is_some_and(|url| !url.is_empty())
+        self.database_url.as_ref().is_some_and(|url| !url.is_empty()) || self.database_url_file.is_some()
     }
 
     pub fn database(&self) -> Result<Database> {
-        let url = self.database_url.as_ref().filter(|_| self.has_database());
-        url.context("no database: set --database-url (TALENT_SYNC_DATABASE_URL), or try `talent-sync demo`")?.parse()
+        let url = Secret::read("--database-url", self.database_url.as_deref(), self.database_url_file.as_deref())?;
+        let url =
+            url.context("no database: set --database-url (TALENT_SYNC_DATABASE_URL), or try `talent-sync demo`")?;
+        let database: Database = url.expose().parse()?;
+        Ok(match Secret::read("--database-password", None, self.database_password_file.as_deref())? {
+            Some(password) => database.with_password(&password),
+            None => database,
+        })
     }
 
     pub async fn migrated_database(&self) -> Result<Database> {
@@ -107,11 +133,12 @@ impl Settings {
 
     /// `None` when no brokers are set.
     pub fn kafka(&self) -> Result<Option<Kafka>> {
-        let brokers = self.brokers.as_ref().filter(|brokers| !brokers.is_empty());
-        let (partitions, replication) = (self.topic_partitions, self.topic_replication);
-        brokers
-            .map(|brokers| Kafka::new(brokers, &self.topic_prefix, &self.kafka_options, partitions, replication))
-            .transpose()
+        let Some(brokers) = self.brokers.as_ref().filter(|brokers| !brokers.is_empty()) else { return Ok(None) };
+        let file = Secret::read("--kafka-options", None, self.kafka_options_file.as_deref())?;
+        let lines = file.iter().flat_map(|file| file.expose().lines()).map(str::trim);
+        let options = lines.filter(|line| !line.starts_with('#')).map(str::to_owned).chain(self.kafka_options.clone());
+        let options: Vec<_> = options.collect();
+        Kafka::new(brokers, &self.topic_prefix, &options, self.topic_partitions, self.topic_replication).map(Some)
     }
 
     pub fn workers(&self) -> usize {

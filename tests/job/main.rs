@@ -16,5 +16,6 @@ mod properties;
 mod races;
 mod replication;
 mod restarts;
+mod secure;
 mod talent_api;
 mod waits;

@@ -4,6 +4,7 @@ mod broker;
 pub mod events;
 mod inbox;
 mod process;
+mod services;
 
 use std::fmt::Debug;
 use std::io::Write;
@@ -20,6 +21,7 @@ use uuid::Uuid;
 pub use self::broker::Broker;
 pub use self::events::*;
 pub use self::process::{Finished, Job, finish};
+pub use self::services::{Service, Services, free_ports};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -28,14 +30,10 @@ fn setting(name: &str) -> String {
         .unwrap_or_else(|_| panic!("{name} is not set: run scripts/test, or eval \"$(scripts/services start)\""))
 }
 
-fn admin() -> Client {
-    Client::connect(&setting("TALENT_SYNC_DATABASE_URL"), NoTls).expect("Postgres is running")
-}
-
 /// The binary, with none of the caller's settings.
 pub fn binary() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_talent-sync"));
-    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("TALENT_SYNC_")) {
+    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("TALENT_SYNC_") || name.starts_with("PG")) {
         command.env_remove(name);
     }
     command
@@ -57,32 +55,50 @@ pub fn eventually<T, E: Debug>(mut check: impl FnMut() -> Result<T, E>) -> T {
 pub struct World {
     pub name: String,
     pub url: String,
+    server_url: String,
     /// `None` for a test that needs no Kafka.
     kafka: Option<Broker>,
     client: std::cell::RefCell<Client>,
 }
 
 impl World {
-    pub fn without_kafka() -> Self {
+    fn create(server_url: String, brokers: Option<String>) -> Self {
         let name = format!("test_{}", Uuid::new_v4().simple());
-        admin().batch_execute(&format!("CREATE DATABASE {name}")).unwrap();
-        let base = setting("TALENT_SYNC_DATABASE_URL");
-        let url = format!("{base}{}dbname={name}", if base.contains('?') { '&' } else { '?' });
+        let mut server = Client::connect(&server_url, NoTls).expect("Postgres is running");
+        server.batch_execute(&format!("CREATE DATABASE {name}")).unwrap();
+        let url = format!("{server_url}{}dbname={name}", if server_url.contains('?') { '&' } else { '?' });
         let client = Client::connect(&url, NoTls).unwrap().into();
-        Self { name, url, kafka: None, client }
+        let kafka = brokers.map(|brokers| Broker::new(brokers, format!("{name}.")));
+        Self { name, url, server_url, kafka, client }
+    }
+
+    pub fn without_kafka() -> Self {
+        Self::create(setting("TALENT_SYNC_DATABASE_URL"), None)
     }
 
     pub fn without_topics() -> Self {
-        let mut world = Self::without_kafka();
-        world.kafka = Some(Broker::new(setting("TALENT_SYNC_BROKERS"), format!("{}.", world.name)));
-        world
+        Self::create(setting("TALENT_SYNC_DATABASE_URL"), Some(setting("TALENT_SYNC_BROKERS")))
     }
 
     pub fn new() -> Self {
-        let world = Self::without_topics();
-        world.kafka().create_topics(&INPUT_TOPICS, 2, &[]);
-        world.kafka().create_topics(&HANDBOOK_TOPICS, 1, &[]);
-        world
+        Self::without_topics().with_topics()
+    }
+
+    /// Like `new`, on the test's own services, and on the shared ones for any that it has not started.
+    pub fn on(services: &Services) -> Self {
+        Self::create(services.setting("TALENT_SYNC_DATABASE_URL"), Some(services.setting("TALENT_SYNC_BROKERS")))
+            .with_topics()
+    }
+
+    fn with_topics(self) -> Self {
+        self.kafka().create_topics(&INPUT_TOPICS, 2, &[]);
+        self.kafka().create_topics(&HANDBOOK_TOPICS, 1, &[]);
+        self
+    }
+
+    /// Replaces the connection of `sql` and its kin, after Postgres has restarted.
+    pub fn reconnect(&self) {
+        self.client.replace(self.connect());
     }
 
     pub fn kafka(&self) -> &Broker {
@@ -222,7 +238,8 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
-        _ = admin().batch_execute(&format!("DROP DATABASE {} WITH (FORCE)", self.name));
+        let drop_database = format!("DROP DATABASE {} WITH (FORCE)", self.name);
+        _ = Client::connect(&self.server_url, NoTls).and_then(|mut server| server.batch_execute(&drop_database));
     }
 }
 
