@@ -12,7 +12,7 @@ use talent_sync_api::status::Status;
 use talent_sync_clients::kafka::ProblemKind;
 use talent_sync_clients::postgres::Session;
 use talent_sync_model::kind::Domain;
-use talent_sync_sources::stored;
+use talent_sync_sources::checkpoints;
 use talent_sync_sources::survey::Surveyor;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -96,7 +96,7 @@ impl<'a> Topics<'a> {
         {
             return Ok(Some(format!("{} {}", problem.topic, problem.detail)));
         }
-        let unread = survey.unread(&stored::checkpoints(self.session).await?);
+        let unread = survey.unread(&checkpoints::load(self.session).await?);
         let job = if status.running { "the job is behind" } else { "no job is running" };
         Ok((unread > 0).then(|| format!("{job}, with {unread} handbook record(s) unread")))
     }
