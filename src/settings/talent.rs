@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::{Args, value_parser};
+use talent_sync_clients::secret::Secret;
 use talent_sync_sources::talent::{Access, Client, Patience};
 
 use super::parse_deadline;
@@ -21,7 +22,7 @@ pub struct TalentApi {
     talent_url: Option<String>,
 
     /// A file with the bearer token [default: the token in TALENT_SYNC_TALENT_TOKEN]
-    #[arg(long, env = "TALENT_SYNC_TALENT_TOKEN_FILE", value_name = "FILE")]
+    #[arg(long, env = "TALENT_SYNC_TALENT_TOKEN_FILE", hide_env_values = true, value_name = "FILE")]
     talent_token_file: Option<PathBuf>,
 
     /// Send the token over plain HTTP even beyond loopback
@@ -64,14 +65,8 @@ impl TalentApi {
     }
 
     fn token(&self) -> Result<Option<String>> {
-        let text = match &self.talent_token_file {
-            // The path is not named, in case the token itself was given in its place.
-            Some(path) => std::fs::read_to_string(path).context("cannot read --talent-token-file")?,
-            None => std::env::var_os(TOKEN_VARIABLE).unwrap_or_default().to_string_lossy().into_owned(),
-        };
-        let token = text.trim_start_matches('\u{feff}').trim();
-        let token = token.strip_prefix("Bearer ").unwrap_or(token);
-        ensure!(!token.is_empty() || self.talent_token_file.is_none(), "--talent-token-file is empty");
-        Ok((!token.is_empty()).then(|| token.to_owned()))
+        let variable = std::env::var(TOKEN_VARIABLE).ok();
+        let token = Secret::read("--talent-token", variable.as_deref(), self.talent_token_file.as_deref())?;
+        Ok(token.map(|token| token.expose().trim().trim_start_matches("Bearer ").to_owned()))
     }
 }

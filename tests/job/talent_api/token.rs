@@ -4,6 +4,7 @@ use super::stand_in::*;
 use crate::harness::*;
 
 const TOKEN: &str = "s3cret-t0ken-of-talent";
+const NO_VARIABLE: &[(&str, &str)] = &[("TALENT_SYNC_TALENT_TOKEN", "")];
 
 /// Runs with the token in its variable and every log line on, and checks that none shows it.
 fn run(world: &World, arguments: &[&str], variables: &[(&str, &str)]) -> Finished {
@@ -26,7 +27,7 @@ fn the_token_comes_from_its_variable_or_a_file_and_passes_no_proxy() {
     let (world, talent, proxy) = (World::without_kafka(), Talent::holding(catalogue()), Talent::holding(vec![]));
     run(&world, &talent.import(&[]), &[("HTTP_PROXY", &proxy.url), ("NO_PROXY", ""), ("no_proxy", "")]).succeeded();
     let saved = file("\u{feff}from-a-file\r\n".as_bytes());
-    run(&world, &talent.import(&["--talent-token-file", saved.path().to_str().unwrap()]), &[]).succeeded();
+    run(&world, &talent.import(&["--talent-token-file", saved.path().to_str().unwrap()]), NO_VARIABLE).succeeded();
     assert_eq!(tokens(&talent), [format!("Bearer {TOKEN}"), "Bearer from-a-file".into()]);
     assert!(proxy.lines("").is_empty());
 }
@@ -38,7 +39,8 @@ fn the_token_is_not_printed_even_when_talent_or_the_user_puts_it_in_the_wrong_pl
     let error = |arguments: &[&str]| run(&world, arguments, &[]).failed();
     assert_contains(&error(&talent.import(&[])), "401 Unauthorized; check TALENT_SYNC_TALENT_TOKEN");
     assert_contains(&error(&talent.import(&[])), "a malformed page");
-    assert_contains(&error(&talent.import(&["--talent-token-file", TOKEN])), "cannot read --talent-token-file");
+    let as_path = run(&world, &talent.import(&["--talent-token-file", TOKEN]), NO_VARIABLE);
+    assert_contains(&as_path.failed(), "cannot use the file that --talent-token-file names");
     for url in [talent.url.replace("//", &format!("//me:{TOKEN}@")), format!("{}?key={TOKEN}", talent.url)] {
         assert_contains(&error(&["import", "--talent-url", &url]), "must have no user, password, query");
     }
