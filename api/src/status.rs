@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
-use talent_sync_clients::kafka::ProblemKind;
+use talent_sync_clients::kafka::{ProblemKind, TopicProblem};
 use talent_sync_clients::postgres::{Lock, Session};
 use talent_sync_model::checkpoint::Checkpoints;
 use talent_sync_model::kind::Domain;
@@ -50,11 +50,38 @@ pub struct Partition {
     pub partition: i32,
     pub next_offset: Option<i64>,
     pub unread: Option<i64>,
+    /// Offsets that cannot be read until an upstream transaction ends.
+    pub blocked: Option<i64>,
+    /// `None` without a word from Kafka.
+    pub state: Option<PartitionState>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum PartitionState {
+    CaughtUp,
+    /// Kafka has records that the job could read and has not committed.
+    Behind,
+    /// The job has all that it may read, and the rest is behind an open transaction.
+    Blocked,
+    Halted,
+}
+
+impl PartitionState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::CaughtUp => "caught up",
+            Self::Behind => "behind",
+            Self::Blocked => "blocked",
+            Self::Halted => "halted",
+        }
+    }
 }
 
 #[derive(Serialize)]
 pub struct Problem {
     pub topic: String,
+    pub partition: Option<i32>,
     pub kind: String,
     pub detail: String,
 }
@@ -86,7 +113,8 @@ impl Status {
         );
         let totals = session.query_one(&totals, &[]).await?;
         let checkpoints = checkpoints::load(session).await?;
-        let partitions = partitions(&checkpoints, survey);
+        let problems = problems(session, survey, &checkpoints, totals.get("running")).await?;
+        let partitions = partitions(&checkpoints, survey, &problems);
         let letters = "SELECT code, count(*) FROM sync.dead_letters WHERE state = 'Open' GROUP BY 1";
         Ok(Self {
             running: totals.get("running"),
@@ -100,7 +128,7 @@ impl Status {
             unread_handbook_records: survey.map(|survey| survey.unread_of(Domain::Handbook, &checkpoints)),
             unread_records: survey.map(|_| partitions.iter().filter_map(|partition| partition.unread).sum()),
             partitions,
-            problems: problems(session, survey).await?,
+            problems,
             waiting_entities: totals.get("waiting"),
             waits: counts::<WaitState>(session, "SELECT state, count(*) FROM sync.waits GROUP BY 1").await?,
             open_dead_letters: counts::<Code>(session, letters).await?,
@@ -121,36 +149,68 @@ async fn counts<L: Label>(session: &Session, select: &str) -> Result<BTreeMap<&'
     Ok(L::ALL.iter().map(|label| (label.as_str(), count(label.as_str()))).collect())
 }
 
-fn partitions(checkpoints: &Checkpoints, survey: Option<&Survey>) -> Vec<Partition> {
-    let mut unread: BTreeMap<_, _> = checkpoints.keys().map(|key| (key.clone(), None)).collect();
+fn partitions(checkpoints: &Checkpoints, survey: Option<&Survey>, problems: &[Problem]) -> Vec<Partition> {
+    let mut counts: BTreeMap<_, _> = checkpoints.keys().map(|key| (key.clone(), None)).collect();
     for topic in survey.iter().flat_map(|survey| survey.topics.values()) {
-        unread
-            .extend(topic.unread(checkpoints).map(|(partition, count)| ((topic.name.clone(), partition), Some(count))));
+        for (partition, unread) in topic.unread(checkpoints) {
+            counts.insert((topic.name.clone(), partition), Some((unread, topic.partitions[&partition].held)));
+        }
     }
-    let partition = |(key, unread)| {
+    let partition = |(key, counts): (_, Option<(i64, i64)>)| {
         let next_offset = checkpoints.get(&key).map(|at| at.next_offset);
         let (topic, partition) = key;
-        Partition { topic, partition, next_offset, unread }
+        let halts = |problem: &Problem| {
+            problem.kind == ProblemKind::Halted.as_str()
+                && problem.topic == topic
+                && problem.partition == Some(partition)
+        };
+        let state = match counts {
+            _ if problems.iter().any(halts) => Some(PartitionState::Halted),
+            None => None,
+            Some((0, 0)) => Some(PartitionState::CaughtUp),
+            Some((0, _)) => Some(PartitionState::Blocked),
+            Some(_) => Some(PartitionState::Behind),
+        };
+        let (unread, blocked) = counts.unzip();
+        Partition { topic, partition, next_offset, unread, blocked, state }
     };
-    unread.into_iter().map(partition).collect()
+    counts.into_iter().map(partition).collect()
 }
 
-/// What the job last noted, except that a survey knows better which topics are there.
-async fn problems(session: &Session, survey: Option<&Survey>) -> Result<Vec<Problem>> {
-    let rows = session.query("SELECT topic, kind, detail FROM sync.topic_problems ORDER BY topic", &[]).await?;
-    let mut problems: Vec<_> =
-        rows.iter().map(|row| Problem { topic: row.get(0), kind: row.get(1), detail: row.get(2) }).collect();
-    if let Some(survey) = survey {
-        let surveyed = [ProblemKind::Missing.as_str(), ProblemKind::Unavailable.as_str()];
-        problems.retain(|problem| !surveyed.contains(&problem.kind.as_str()));
-        let found = survey.problems().map(|found| Problem {
-            topic: found.topic,
-            kind: found.kind.as_str().into(),
-            detail: found.detail,
-        });
-        problems.extend(found);
+/// What the job last noted, except that a survey knows better which topics are there, and where
+/// the gaps are while no job moves the checkpoints.
+async fn problems(
+    session: &Session,
+    survey: Option<&Survey>,
+    checkpoints: &Checkpoints,
+    is_running: bool,
+) -> Result<Vec<Problem>> {
+    let select = r"SELECT topic, substring(detail FROM '^partition (\d+) ')::integer, kind, detail
+                   FROM sync.topic_problems ORDER BY 1, 2";
+    let noted = |row: &tokio_postgres::Row| Problem {
+        topic: row.get(0),
+        partition: row.get(1),
+        kind: row.get(2),
+        detail: row.get(3),
+    };
+    let mut problems: Vec<_> = session.query(select, &[]).await?.iter().map(noted).collect();
+    let Some(survey) = survey else { return Ok(problems) };
+    let (mut surveyed, mut found) = (vec![ProblemKind::Missing, ProblemKind::Unavailable], Vec::new());
+    surveyed.extend((!is_running).then_some(ProblemKind::Halted));
+    problems.retain(|problem| surveyed.iter().all(|kind| kind.as_str() != problem.kind));
+    for topic in survey.topics.values() {
+        // One that was deleted does not count as empty.
+        found.extend(topic.problem.clone().filter(|_| !topic.is_missing() || topic.own(checkpoints).next().is_none()));
+        let gaps = topic.gaps(checkpoints).filter(|_| !is_running);
+        found.extend(gaps.map(|(partition, gap)| gap.halt(&topic.name, partition)));
     }
-    Ok(problems)
+    let problem = |TopicProblem { topic, partition, kind, detail }| Problem {
+        topic,
+        partition,
+        kind: kind.as_str().into(),
+        detail,
+    };
+    Ok(problems.into_iter().chain(found.into_iter().map(problem)).collect())
 }
 
 async fn blockers(session: &Session) -> Result<Vec<Blocker>> {

@@ -1,5 +1,7 @@
 //! Connections to Postgres and Kafka, with errors that name the service and the setting to change.
 
+pub mod consumers;
 pub mod kafka;
 pub mod postgres;
 pub mod secret;
+pub mod topic_id;

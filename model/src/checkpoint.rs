@@ -17,3 +17,10 @@ pub struct Checkpoint {
     /// The topic that the offset belongs to. `None` from a broker that gives no ids.
     pub topic_id: Option<TopicId>,
 }
+
+impl Checkpoint {
+    /// False where either id is unknown.
+    pub fn is_of_another_topic(&self, topic_id: Option<TopicId>) -> bool {
+        self.topic_id.zip(topic_id).is_some_and(|(own, other)| own != other)
+    }
+}

@@ -11,6 +11,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
+use crate::checkpoint::TopicId;
 use crate::id::Id;
 use crate::kind::{EntityRef, Kind};
 use crate::trade::PinChange;
@@ -105,4 +106,12 @@ pub enum Decision {
         object_id: Id,
     },
     Republish(EntityRef),
+    /// Move a partition's checkpoint. `None` is having none.
+    SetCheckpoint {
+        kind: Kind,
+        partition: i32,
+        from_offset: Option<i64>,
+        to_offset: Option<i64>,
+        topic_id: Option<TopicId>,
+    },
 }

@@ -5,7 +5,7 @@
 //! worker:  changes ─ share::Share::encode ─┴─ epoch::Epoch ─ writer::Writer ─ sync.outbox ─ relay
 //! ```
 
-mod checkpoints;
+pub mod checkpoints;
 pub mod delivery;
 pub mod epoch;
 mod handbook;

@@ -91,6 +91,7 @@ impl Findings {
                 return Some((entity, Action::Archive(wish.into())));
             }
             Entry::Decision(Decision::Dismiss { letter_id }) => self.note(at, LetterAction::Dismiss { letter_id }),
+            Entry::Decision(Decision::SetCheckpoint { .. }) => {}
             Entry::Decision(Decision::Pause) => self.pause = Some((at, true)),
             Entry::Decision(Decision::Resume) => self.pause = Some((at, false)),
             Entry::BadLine { cause, raw, .. } => {

@@ -8,6 +8,7 @@ pub mod checkpoints;
 pub mod command;
 pub mod decode;
 pub mod file;
+pub mod gap;
 pub mod generate;
 pub mod inbox;
 pub mod intake;

@@ -2,40 +2,54 @@
 //!
 //! Each topic has a consumer of its own. A large topic then cannot crowd out its parents', and
 //! "end of partition", which names no topic, is unambiguous.
+//!
+//! Each partition is being read, is halted at a [`Gap`], or waits for the next survey to settle which.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_bytes::Bytes;
-use talent_sync_clients::kafka::{Kafka, Logger, ProblemKind, REQUEST_TIMEOUT, TopicProblem};
+use talent_sync_clients::consumers::{IdWatch, TopicConsumer};
+use talent_sync_clients::kafka::{Kafka, REQUEST_TIMEOUT, TopicProblem};
 use talent_sync_model::checkpoint::{Checkpoint, Checkpoints};
 use talent_sync_model::chunk::Chunk;
 use talent_sync_model::kind::Kind;
 use talent_sync_model::log::{Entry, Origin};
 use tokio::sync::watch;
 
+use crate::gap::Gap;
 use crate::intake::Intake;
-use crate::survey::{Extent, Survey};
+use crate::survey::{Survey, Topic};
 
 const IDLE_POLL: Duration = Duration::from_millis(100);
 
 pub struct Reader {
     kind: Kind,
     topic: String,
-    consumer: BaseConsumer<Logger>,
-    /// Each partition that has been assigned or halted, as it was then.
-    known: BTreeMap<i32, Extent>,
-    halted: BTreeSet<i32>,
-    next_offsets: BTreeMap<i32, i64>,
+    consumer: BaseConsumer<IdWatch>,
+    /// The partitions being read, each with where it ended when that began.
+    assigned: BTreeMap<i32, Checkpoint>,
+    halted: BTreeMap<i32, Gap>,
+    /// As far as the intake has been given.
+    checkpoints: BTreeMap<i32, Checkpoint>,
+    doubt: Option<Doubt>,
     intake: Arc<Intake>,
     halts: watch::Sender<Vec<TopicProblem>>,
+}
+
+/// Why reading has stopped until the broker has been asked afresh.
+#[derive(Clone, Copy, PartialEq)]
+enum Doubt {
+    OtherTopic,
+    /// The client does not say on which partition.
+    OffsetRefused,
 }
 
 impl Reader {
@@ -48,9 +62,10 @@ impl Reader {
     ) -> Result<Self> {
         let topic = kafka.prefixed(&kind.topic());
         let own = checkpoints.iter().filter(|((name, _), _)| *name == topic);
-        let next_offsets = own.map(|((_, partition), at)| (*partition, at.next_offset)).collect();
-        let consumer = kafka.in_group_of(kind.domain()).client(Logger::default())?;
-        Ok(Self { kind, topic, consumer, known: BTreeMap::new(), halted: BTreeSet::new(), next_offsets, intake, halts })
+        let checkpoints = own.map(|((_, partition), at)| (*partition, *at)).collect();
+        let TopicConsumer(consumer) = kafka.in_group_of(kind.domain()).client(IdWatch::default())?;
+        let (assigned, halted) = Default::default();
+        Ok(Self { kind, topic, consumer, assigned, halted, checkpoints, doubt: None, intake, halts })
     }
 
     /// Reads until the intake closes. This blocks its thread, so give it one of its own.
@@ -59,35 +74,85 @@ impl Reader {
     pub fn run(mut self, mut surveys: watch::Receiver<Arc<Survey>>, starting: impl Sized) -> Result<()> {
         let mut starting = Some(starting);
         while !self.intake.is_closed() {
-            if starting.is_some() || surveys.has_changed().unwrap_or(false) {
+            if starting.is_some() || self.doubt.is_some() || surveys.has_changed().unwrap_or(false) {
                 let survey = surveys.borrow_and_update().clone();
-                self.assign_new(&survey.topics[&self.kind].partitions)?;
-                starting = None;
+                if self.follow(&survey.topics[&self.kind])? {
+                    starting = None;
+                }
             }
             let (chunk, moved) = self.read()?;
             if !moved.is_empty() {
-                let checkpoints = moved.iter().map(|(partition, next)| {
-                    ((self.topic.clone(), *partition), Checkpoint { next_offset: *next, topic_id: None })
-                });
+                let checkpoints = moved.iter().map(|(partition, at)| ((self.topic.clone(), *partition), *at));
                 self.intake.put(self.kind.domain(), chunk, checkpoints.collect());
-                self.next_offsets.extend(moved);
+                self.checkpoints.extend(moved);
             }
         }
         Ok(())
     }
 
-    fn assign_new(&mut self, partitions: &BTreeMap<i32, Extent>) -> Result<()> {
+    /// Acts on a survey. Returns false if that needs an answer that the broker does not give now.
+    fn follow(&mut self, surveyed: &Topic) -> Result<bool> {
+        let has_news = self.checkpoints.keys().any(|&partition| {
+            let gap = self.gap(surveyed, partition);
+            match self.halted.get(&partition) {
+                Some(Gap::TopicDeleted { .. }) => surveyed.problem.is_none(),
+                Some(_) => false,
+                // Records may have been fetched before their deletion. If not, the client will say so.
+                None if self.assigned.contains_key(&partition) => gap.is_some_and(Gap::voids_checkpoint),
+                None => gap.is_some(),
+            }
+        });
+        if !has_news && self.doubt.is_none() {
+            return self.assign_new(surveyed).map(|()| true);
+        }
+        // The survey may be older than a checkpoint, so it alone proves no gap.
+        self.unassign()?;
+        let Ok(topic) = Topic::fetch(&self.consumer, &self.topic) else { return Ok(false) };
+        if topic.problem.is_some() && !topic.is_missing() {
+            // Surveys report that, and the partitions stay unassigned until one finds them again.
+            return Ok(true);
+        }
+        self.halt_at_gaps(&topic);
+        let is_unexplained = self.doubt.take() == Some(Doubt::OffsetRefused) && self.halted.is_empty();
+        let cause = self.consumer.context().logger.last_error().unwrap_or_default();
+        ensure!(!is_unexplained, "cannot go on reading {}: {cause}", self.topic);
+        self.assign_new(&topic).map(|()| true)
+    }
+
+    fn gap(&self, topic: &Topic, partition: i32) -> Option<Gap> {
+        Gap::find(topic, partition, *self.checkpoints.get(&partition)?)
+    }
+
+    fn halt_at_gaps(&mut self, topic: &Topic) {
+        for (&partition, checkpoint) in &self.checkpoints {
+            let was_missing = matches!(self.halted.get(&partition), Some(Gap::TopicDeleted { .. }));
+            match self.gap(topic, partition) {
+                Some(gap) => _ = self.halted.insert(partition, gap),
+                // A broker that is starting may deny a topic. Only the same id shows that it was never gone.
+                None if was_missing && checkpoint.topic_id.is_some() => _ = self.halted.remove(&partition),
+                None if was_missing => {
+                    _ = self.halted.insert(partition, Gap::TopicRecreated { next: checkpoint.next_offset })
+                }
+                None => {}
+            }
+        }
+        self.halts.send_modify(|halts| {
+            halts.retain(|halt| halt.topic != self.topic);
+            halts.extend(self.halted.iter().map(|(partition, gap)| gap.halt(&self.topic, *partition)));
+        });
+    }
+
+    fn assign_new(&mut self, topic: &Topic) -> Result<()> {
         let mut assignment = TopicPartitionList::new();
-        for (&partition, &extent) in partitions {
-            if self.known.contains_key(&partition) {
+        for (&partition, extent) in &topic.partitions {
+            if self.assigned.contains_key(&partition) || self.halted.contains_key(&partition) {
                 continue;
             }
-            // The survey may be older than the checkpoint, so it alone proves no gap.
-            if self.gap(partition, extent).is_none() || !self.halt_if_gap(partition)? {
-                let start = self.next_offsets.get(&partition).map_or(Offset::Beginning, |next| Offset::Offset(*next));
-                assignment.add_partition_offset(&self.topic, partition, start)?;
-            }
-            self.known.insert(partition, extent);
+            let checkpoint = self.checkpoints.get(&partition);
+            let start = checkpoint.map_or(Offset::Beginning, |at| Offset::Offset(at.next_offset));
+            assignment.add_partition_offset(&self.topic, partition, start)?;
+            let topic_id = topic.id.or(checkpoint.and_then(|at| at.topic_id));
+            self.assigned.insert(partition, Checkpoint { next_offset: extent.end, topic_id });
         }
         if assignment.count() > 0 {
             // A consumer that has to look for a leader starts late, and minutes late on an added partition.
@@ -97,81 +162,69 @@ impl Reader {
         Ok(())
     }
 
-    /// Takes what has been fetched, up to one chunk, with the partitions' new next offsets.
-    fn read(&mut self) -> Result<(Chunk, BTreeMap<i32, i64>)> {
-        let (mut chunk, mut moved) = (Chunk::default(), BTreeMap::new());
-        let (mut timeout, mut has_gap) = (IDLE_POLL, false);
-        while !chunk.is_full() && chunk.records() < self.intake.epoch_max_records() {
-            match self.consumer.poll(std::mem::take(&mut timeout)) {
-                None => break,
-                Some(Ok(message)) => {
-                    chunk.push(&entry(self.kind, &message));
-                    moved.insert(message.partition(), message.offset() + 1);
-                }
-                Some(Err(KafkaError::PartitionEOF(partition))) => {
-                    let end = self.end_of(partition)?;
-                    if moved.get(&partition).or(self.next_offsets.get(&partition)).is_none_or(|next| *next < end) {
-                        moved.insert(partition, end);
-                    }
-                }
-                Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => has_gap = true,
-                Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => {
-                    bail!("cannot read {}: {error}", self.topic)
-                }
-                // The client reconnects by itself, and the survey reports an outage.
-                Some(Err(KafkaError::MessageConsumption(
-                    RDKafkaErrorCode::BrokerTransportFailure
-                    | RDKafkaErrorCode::AllBrokersDown
-                    | RDKafkaErrorCode::Resolve,
-                ))) => {}
-                Some(Err(error)) => {
-                    tracing::warn!(topic = self.topic, %error, "reading from Kafka failed; trying again")
-                }
-            }
+    /// The client drops what it has fetched and not yet given.
+    fn unassign(&mut self) -> Result<()> {
+        let mut assignment = TopicPartitionList::new();
+        for partition in std::mem::take(&mut self.assigned).into_keys() {
+            assignment.add_partition(&self.topic, partition);
         }
-        if has_gap {
-            self.next_offsets.extend(&moved);
-            self.find_gaps()?;
-        }
-        Ok((chunk, moved))
-    }
-
-    /// Transaction markers and aborted records take up offsets, so a partition can end well after
-    /// its last record.
-    fn end_of(&self, partition: i32) -> Result<i64> {
-        let positions = self.consumer.position()?;
-        let position = positions.find_partition(&self.topic, partition).and_then(|found| found.offset().to_raw());
-        Ok(position.unwrap_or(0).max(self.known[&partition].end))
-    }
-
-    /// The client has stopped a partition, but does not say which.
-    fn find_gaps(&mut self) -> Result<()> {
-        for partition in self.known.keys().copied().collect::<Vec<_>>() {
-            self.halt_if_gap(partition)?;
-        }
-        if self.halted.is_empty() {
-            bail!("cannot go on reading {}: {}", self.topic, self.consumer.context().last_error().unwrap_or_default());
+        if assignment.count() > 0 {
+            self.consumer.incremental_unassign(&assignment)?;
         }
         Ok(())
     }
 
-    fn gap(&self, partition: i32, Extent { first, end }: Extent) -> Option<String> {
-        match *self.next_offsets.get(&partition)? {
-            next if next < first => Some(format!("offsets {next} to {} were deleted before they were read", first - 1)),
-            next if next > end => Some(format!("it ends at {end}, before its checkpoint {next}; was it recreated?")),
-            _ => None,
+    /// Takes what has been fetched, up to one chunk, with the partitions' new checkpoints.
+    fn read(&mut self) -> Result<(Chunk, BTreeMap<i32, Checkpoint>)> {
+        let (mut chunk, mut moved) = (Chunk::default(), BTreeMap::new());
+        let (mut timeout, mut doubt) = (IDLE_POLL, None);
+        while doubt.is_none() && !chunk.is_full() && chunk.records() < self.intake.epoch_max_records() {
+            let Some(polled) = self.consumer.poll(std::mem::take(&mut timeout)) else { break };
+            let (partition, message) = match polled {
+                Ok(message) => (message.partition(), Some(message)),
+                Err(KafkaError::PartitionEOF(partition)) => (partition, None),
+                Err(error) => {
+                    doubt = self.weigh(error)?;
+                    continue;
+                }
+            };
+            let Some(&assigned) = self.assigned.get(&partition) else { continue };
+            if assigned.is_of_another_topic(self.consumer.context().fetched_id()) {
+                doubt = Some(Doubt::OtherTopic);
+            } else if let Some(message) = message {
+                chunk.push(&entry(self.kind, &message));
+                moved.insert(partition, Checkpoint { next_offset: message.offset() + 1, ..assigned });
+            } else {
+                // Transaction markers and aborted records take up offsets, so a partition can end
+                // well after its last record.
+                let last = moved.get(&partition).or(self.checkpoints.get(&partition)).copied();
+                let end = self.position(partition)?.max(assigned.next_offset);
+                let at_end = Checkpoint { next_offset: last.map_or(end, |at| at.next_offset.max(end)), ..assigned };
+                if last != Some(at_end) {
+                    moved.insert(partition, at_end);
+                }
+            }
         }
+        self.doubt = self.doubt.or(doubt);
+        Ok((chunk, moved))
     }
 
-    fn halt_if_gap(&mut self, partition: i32) -> Result<bool> {
-        let (first, end) = self.consumer.fetch_watermarks(&self.topic, partition, REQUEST_TIMEOUT)?;
-        let Some(gap) = self.gap(partition, Extent { first, end }) else { return Ok(false) };
-        if self.halted.insert(partition) {
-            let (topic, detail) = (self.topic.clone(), format!("partition {partition} is halted: {gap}"));
-            let halt = TopicProblem { topic, partition: Some(partition), kind: ProblemKind::Halted, detail };
-            self.halts.send_modify(|halts| halts.push(halt));
+    fn weigh(&self, error: KafkaError) -> Result<Option<Doubt>> {
+        use RDKafkaErrorCode::{AllBrokersDown, AutoOffsetReset, BrokerTransportFailure, Resolve};
+        match error {
+            KafkaError::MessageConsumption(AutoOffsetReset) => return Ok(Some(Doubt::OffsetRefused)),
+            KafkaError::MessageConsumptionFatal(_) => bail!("cannot read {}: {error}", self.topic),
+            // The client reconnects by itself, and the survey reports an outage.
+            KafkaError::MessageConsumption(BrokerTransportFailure | AllBrokersDown | Resolve) => {}
+            _ => tracing::warn!(topic = self.topic, %error, "reading from Kafka failed; trying again"),
         }
-        Ok(true)
+        Ok(None)
+    }
+
+    fn position(&self, partition: i32) -> Result<i64> {
+        let positions = self.consumer.position()?;
+        let position = positions.find_partition(&self.topic, partition).and_then(|found| found.offset().to_raw());
+        Ok(position.unwrap_or(0))
     }
 }
 

@@ -1,17 +1,20 @@
-//! What Talent's topics hold: their partitions, and each one's first and last offset.
+//! What Talent's topics hold: their ids, their partitions, and each one's first and last offset.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use chrono::Utc;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
-use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE, RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART};
 use rdkafka::{Offset, TopicPartitionList};
+use talent_sync_clients::consumers::UncommittedConsumer;
 use talent_sync_clients::kafka::{Kafka, Logger, ProblemKind, REQUEST_TIMEOUT, TopicProblem};
-use talent_sync_model::checkpoint::Checkpoints;
+use talent_sync_clients::topic_id::topic_id;
+use talent_sync_model::checkpoint::{Checkpoint, Checkpoints, TopicId};
 use talent_sync_model::kind::{Domain, Kind};
 use talent_sync_model::time::Timestamp;
+
+use crate::gap::Gap;
 
 #[derive(Clone, Debug)]
 pub struct Survey {
@@ -24,6 +27,8 @@ pub struct Survey {
 pub struct Topic {
     /// With its prefix.
     pub name: String,
+    /// `None` if it is missing, or the broker gives no ids.
+    pub id: Option<TopicId>,
     pub partitions: BTreeMap<i32, Extent>,
     pub problem: Option<TopicProblem>,
 }
@@ -33,21 +38,84 @@ pub struct Extent {
     pub first: i64,
     /// Where an open transaction starts, or else the end of the partition.
     pub end: i64,
+    /// How many offsets from `end` on cannot be read until that transaction ends.
+    pub held: i64,
 }
 
 impl Topic {
+    /// Asks the broker. [`Extent::held`] stays 0.
+    pub(crate) fn fetch<C: ConsumerContext>(consumer: &BaseConsumer<C>, name: &str) -> KafkaResult<Self> {
+        let topic = Self { name: name.into(), id: None, partitions: BTreeMap::new(), problem: None };
+        let metadata = consumer.fetch_metadata(Some(name), REQUEST_TIMEOUT)?;
+        let found = metadata.topics().first();
+        if let Some(error) = found.and_then(|found| found.error()) {
+            return Ok(topic.refused(error.into()));
+        }
+        let partitions = found.map_or(&[][..], |found| found.partitions());
+        let Some(leader) = partitions.iter().map(|partition| partition.leader()).find(|leader| *leader >= 0) else {
+            return Ok(topic.refused(RDKafkaErrorCode::LeaderNotAvailable));
+        };
+        let ids: Vec<i32> = partitions.iter().map(|partition| partition.id()).collect();
+        let offsets = |edge| offsets(consumer, name, &ids, edge);
+        // The id comes first: should the topic be recreated meanwhile, old offsets never get the new id.
+        let id = topic_id(consumer.client(), leader, name);
+        match id.and_then(|id| Ok((id, offsets(Offset::Beginning)?, offsets(Offset::End)?))) {
+            Ok((id, firsts, ends)) => {
+                let extent = |(partition, first)| (partition, Extent { first, end: ends[&partition], held: 0 });
+                Ok(Self { id, partitions: firsts.into_iter().map(extent).collect(), ..topic })
+            }
+            // A topic that has just been created has no leaders for a moment.
+            Err(error) => {
+                Ok(topic.with_problem(ProblemKind::Unavailable, format!("does not tell its offsets: {error}")))
+            }
+        }
+    }
+
+    fn refused(self, code: RDKafkaErrorCode) -> Self {
+        match code {
+            RDKafkaErrorCode::UnknownTopicOrPartition => {
+                self.with_problem(ProblemKind::Missing, "does not exist yet, and counts as empty".into())
+            }
+            code => self.with_problem(ProblemKind::Unavailable, format!("cannot be read: {code}")),
+        }
+    }
+
+    fn with_problem(self, kind: ProblemKind, detail: String) -> Self {
+        Self { problem: Some(TopicProblem { topic: self.name.clone(), partition: None, kind, detail }), ..self }
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.problem.as_ref().is_some_and(|problem| problem.kind == ProblemKind::Missing)
+    }
+
+    /// The checkpoints under this topic's name, by partition.
+    pub fn own(&self, checkpoints: &Checkpoints) -> impl Iterator<Item = (i32, Checkpoint)> {
+        let own = checkpoints.range((self.name.clone(), i32::MIN)..=(self.name.clone(), i32::MAX));
+        own.map(|((_, partition), at)| (*partition, *at))
+    }
+
+    /// A partition's checkpoint, unless it is that of an earlier topic of this name.
+    fn checkpoint(&self, checkpoints: &Checkpoints, partition: i32) -> Option<Checkpoint> {
+        checkpoints.get(&(self.name.clone(), partition)).copied().filter(|at| !at.is_of_another_topic(self.id))
+    }
+
+    pub fn gaps(&self, checkpoints: &Checkpoints) -> impl Iterator<Item = (i32, Gap)> {
+        self.own(checkpoints).filter_map(|(partition, at)| Some((partition, Gap::find(self, partition, at)?)))
+    }
+
     /// How many offsets each partition has beyond its checkpoint.
     pub fn unread(&self, checkpoints: &Checkpoints) -> impl Iterator<Item = (i32, i64)> {
         self.partitions.iter().map(|(&partition, extent)| {
-            let next = checkpoints.get(&(self.name.clone(), partition)).map_or(extent.first, |at| at.next_offset);
+            let next = self.checkpoint(checkpoints, partition).map_or(extent.first, |at| at.next_offset);
             (partition, (extent.end - next).max(0))
         })
     }
 
-    /// Whether `checkpoints` cover all that the survey saw. A missing topic counts as empty.
+    /// Whether `checkpoints` cover all that the survey saw. A topic that has never existed counts as empty.
     pub fn is_read(&self, checkpoints: &Checkpoints) -> bool {
-        self.problem.as_ref().is_none_or(|problem| problem.kind == ProblemKind::Missing)
+        (self.problem.is_none() || self.is_missing())
             && self.unread(checkpoints).all(|(_, unread)| unread == 0)
+            && !self.gaps(checkpoints).any(|(_, gap)| gap.voids_checkpoint())
     }
 }
 
@@ -74,17 +142,17 @@ impl Survey {
 pub struct Surveyor {
     kafka: Kafka,
     consumer: BaseConsumer<Logger>,
-    /// A client commits offsets to one group only.
+    /// A client commits offsets to one group only. This one also sees past open transactions.
     handbook_consumer: BaseConsumer<Logger>,
 }
 
 impl Surveyor {
     pub fn new(kafka: &Kafka) -> Result<Self> {
-        let consumer = |domain| kafka.in_group_of(domain).client(Logger::default());
+        let UncommittedConsumer(handbook_consumer) = kafka.in_group_of(Domain::Handbook).client(Logger::default())?;
         Ok(Self {
             kafka: kafka.clone(),
-            consumer: consumer(Domain::Chessboard)?,
-            handbook_consumer: consumer(Domain::Handbook)?,
+            consumer: kafka.in_group_of(Domain::Chessboard).client(Logger::default())?,
+            handbook_consumer,
         })
     }
 
@@ -100,47 +168,20 @@ impl Surveyor {
     }
 
     fn topic(&self, kind: Kind) -> KafkaResult<Topic> {
-        let name = self.kafka.prefixed(&kind.topic());
-        let metadata = self.consumer.fetch_metadata(Some(&name), REQUEST_TIMEOUT)?;
-        let found = metadata.topics().first();
-        let problem = match found.and_then(|found| found.error()) {
-            None => None,
-            Some(RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART | RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE) => {
-                Some((ProblemKind::Missing, "does not exist yet, and counts as empty".to_owned()))
-            }
-            Some(error) => {
-                Some((ProblemKind::Unavailable, format!("cannot be read: {}", RDKafkaErrorCode::from(error))))
-            }
-        };
-        let ids: Vec<i32> = found.iter().flat_map(|found| found.partitions()).map(|partition| partition.id()).collect();
-        let offsets = |edge| self.offsets(&name, &ids, edge);
-        let (partitions, problem) =
-            match offsets(Offset::Beginning).and_then(|firsts| Ok((firsts, offsets(Offset::End)?))) {
-                Ok((firsts, ends)) => {
-                    (firsts.into_iter().map(|(id, first)| (id, Extent { first, end: ends[&id] })).collect(), problem)
-                }
-                // A topic that has just been created has no leaders for a moment.
-                Err(error) => {
-                    (BTreeMap::new(), Some((ProblemKind::Unavailable, format!("does not tell its offsets: {error}"))))
-                }
-            };
-        let problem = problem.map(|(kind, detail)| TopicProblem { topic: name.clone(), partition: None, kind, detail });
-        Ok(Topic { name, partitions, problem })
-    }
-
-    fn offsets(&self, topic: &str, partitions: &[i32], edge: Offset) -> KafkaResult<BTreeMap<i32, i64>> {
-        if partitions.is_empty() {
-            return Ok(BTreeMap::new());
+        let mut topic = Topic::fetch(&self.consumer, &self.kafka.prefixed(&kind.topic()))?;
+        let (name, ids) = (&topic.name, Vec::from_iter(topic.partitions.keys().copied()));
+        // A failure here costs only the figure.
+        let highs = offsets(&self.handbook_consumer, name, &ids, Offset::End).unwrap_or_default();
+        let ahead = highs.iter().filter(|(id, high)| **high > topic.partitions[*id].end);
+        // Those may only have been written to meanwhile. An open transaction still holds the end back.
+        let ahead: Vec<_> = ahead.map(|(id, _)| *id).collect();
+        for (id, end) in offsets(&self.consumer, name, &ahead, Offset::End).unwrap_or_default() {
+            topic
+                .partitions
+                .entry(id)
+                .and_modify(|extent| (extent.end, extent.held) = (end, (highs[&id] - end).max(0)));
         }
-        let mut request = TopicPartitionList::new();
-        for &partition in partitions {
-            request.add_partition_offset(topic, partition, edge)?;
-        }
-        let found = self.consumer.offsets_for_times(request, REQUEST_TIMEOUT)?;
-        let offset = |element: &rdkafka::topic_partition_list::TopicPartitionListElem| {
-            element.error().map(|()| (element.partition(), element.offset().to_raw().unwrap_or(0)))
-        };
-        found.elements().iter().map(offset).collect()
+        Ok(topic)
     }
 
     /// Copies checkpoints to the consumer groups, for Kafka's own tools. The job never reads them.
@@ -149,7 +190,7 @@ impl Surveyor {
             let mut offsets = TopicPartitionList::new();
             for topic in domain.kinds().filter_map(|kind| survey.topics.get(&kind)) {
                 for &partition in topic.partitions.keys() {
-                    if let Some(at) = checkpoints.get(&(topic.name.clone(), partition)) {
+                    if let Some(at) = topic.checkpoint(checkpoints, partition) {
                         offsets.add_partition_offset(&topic.name, partition, Offset::Offset(at.next_offset))?;
                     }
                 }
@@ -160,4 +201,24 @@ impl Surveyor {
         }
         Ok(())
     }
+}
+
+fn offsets<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    topic: &str,
+    partitions: &[i32],
+    edge: Offset,
+) -> KafkaResult<BTreeMap<i32, i64>> {
+    if partitions.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let mut request = TopicPartitionList::new();
+    for &partition in partitions {
+        request.add_partition_offset(topic, partition, edge)?;
+    }
+    let found = consumer.offsets_for_times(request, REQUEST_TIMEOUT)?;
+    let offset = |element: &rdkafka::topic_partition_list::TopicPartitionListElem| {
+        element.error().map(|()| (element.partition(), element.offset().to_raw().unwrap_or(0)))
+    };
+    found.elements().iter().map(offset).collect()
 }

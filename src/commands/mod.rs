@@ -1,5 +1,6 @@
 //! The commands, one module each.
 
+mod checkpoints;
 mod dead_letters;
 mod demo;
 mod generate;
@@ -40,6 +41,9 @@ pub enum Command {
     /// See and mend what the job could not apply
     #[command(subcommand)]
     DeadLetters(dead_letters::DeadLetters),
+    /// See how far each partition has been read, or move past a gap
+    #[command(subcommand)]
+    Checkpoints(checkpoints::CheckpointsCommand),
     /// Print logged events, in the form that `import` reads
     Log(log::PrintLog),
     /// Publish every current row of one type again, for a new consumer
@@ -70,6 +74,7 @@ impl Command {
             Self::Pause => operate::set_paused(settings, true).await,
             Self::Resume => operate::set_paused(settings, false).await,
             Self::DeadLetters(command) => command.run(settings).await,
+            Self::Checkpoints(command) => command.run(settings).await,
             Self::Log(log) => log.run(settings).await,
             Self::Republish { kind } => operate::republish(settings, kind).await,
             Self::Resync(resync) => resync.run(settings).await,

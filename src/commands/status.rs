@@ -7,7 +7,7 @@ use anyhow::Result;
 use chrono::Utc;
 use clap::Args;
 use indicatif::HumanDuration;
-use talent_sync_api::status::{Blocker, Status};
+use talent_sync_api::status::{Blocker, Partition, PartitionState, Status};
 use talent_sync_sources::survey::Surveyor;
 
 use crate::settings::Settings;
@@ -74,12 +74,17 @@ fn print(status: &Status) -> Result<()> {
             let offsets: i64 = partitions.iter().filter_map(|partition| partition.next_offset).sum();
             let unread: Option<i64> = partitions.iter().map(|partition| partition.unread).sum();
             let unread = unread.map_or("?".into(), |unread| unread.to_string());
-            [partitions[0].topic.clone(), partitions.len().to_string(), offsets.to_string(), unread]
+            [partitions[0].topic.clone(), partitions.len().to_string(), offsets.to_string(), unread, states(partitions)]
         });
-        say!("\n{}", table(&["TOPIC", "PARTITIONS", "SUM OF CHECKPOINTS", "UNREAD"], topics))?;
+        say!("\n{}", table(&["TOPIC", "PARTITIONS", "SUM OF CHECKPOINTS", "UNREAD", "STATE"], topics))?;
     }
-    if !status.problems.is_empty() || !status.blockers.is_empty() {
+    let blocked: Vec<_> = status.partitions.iter().filter(|one| one.state == Some(PartitionState::Blocked)).collect();
+    if !status.problems.is_empty() || !status.blockers.is_empty() || !blocked.is_empty() {
         say!()?;
+    }
+    for Partition { topic, partition, blocked, .. } in blocked {
+        let offsets = blocked.unwrap_or_default();
+        say!(" ! {topic} partition {partition} is blocked: {offsets} offsets wait for a producer's open transaction")?;
     }
     for problem in &status.problems {
         say!(" ! {} {}", problem.topic, problem.detail)?;
@@ -92,6 +97,17 @@ fn print(status: &Status) -> Result<()> {
         )?;
     }
     Ok(())
+}
+
+/// Such as "2 behind, 1 blocked".
+fn states(partitions: &[Partition]) -> String {
+    let count = |state| partitions.iter().filter(|partition| partition.state == Some(state)).count();
+    if count(PartitionState::CaughtUp) == partitions.len() {
+        return PartitionState::CaughtUp.as_str().into();
+    }
+    let found = [PartitionState::Behind, PartitionState::Blocked, PartitionState::Halted].into_iter();
+    let found = found.filter(|state| count(*state) > 0).map(|state| format!("{} {}", count(state), state.as_str()));
+    found.collect::<Vec<_>>().join(", ")
 }
 
 fn one_row_a_line<'a>(name: &'a str, value: &'a str) -> impl Iterator<Item = [String; 2]> {

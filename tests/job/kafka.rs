@@ -1,24 +1,17 @@
-//! Kafka as it really behaves: transactions, missing topics, gaps, refusals and other clients.
+//! Kafka as it really behaves: transactions, missing topics, refusals and other clients.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
 
 use rdkafka::admin::{AdminOptions, NewPartitions};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use rdkafka::{Offset, TopicPartitionList};
 use serde_json::json;
 
+use crate::gaps::delete_records_before;
 use crate::harness::*;
 
 fn send_to(world: &World, partition: i32, event: &Event) {
     world.kafka().send_raw(OBJECTS, Some(partition), event.key().as_bytes(), Some(event.value.to_string().as_bytes()));
-}
-
-fn delete_records_before(world: &World, offset: i64) {
-    let kafka = world.kafka();
-    let mut before = TopicPartitionList::new();
-    before.add_partition_offset(&kafka.name(OBJECTS), 0, Offset::Offset(offset)).unwrap();
-    kafka.wait(kafka.admin.delete_records(&before, &AdminOptions::new())).unwrap().elements()[0].error().unwrap();
 }
 
 const OBJECT_CHECKPOINTS: &str =
@@ -91,40 +84,13 @@ fn a_topic_is_read_from_its_first_offset_and_an_empty_partition_holds_nothing_ba
     let world = World::new();
     (0..1_000).for_each(|_| world.kafka().queue(OBJECTS, Some(0), b"old", Some(b"gone")));
     send_to(&world, 0, &object(1, 1));
-    delete_records_before(&world, 1_000);
+    delete_records_before(&world, OBJECTS, 1_000);
 
     world.sync(&parents_and([]));
 
     assert_eq!(world.object(1, "replica_version"), "1");
     assert_eq!(world.sql(OBJECT_CHECKPOINTS), "1001; 0");
     assert_eq!(world.sql("SELECT count(*) FROM sync.dead_letters"), "0");
-}
-
-#[test]
-fn a_gap_halts_its_partition_by_name_and_the_others_go_on() {
-    let world = World::new();
-    send_to(&world, 0, &object(1, 1));
-    world.sync(&parents_and([]));
-    (2..=4).for_each(|version| send_to(&world, 0, &object(1, version)));
-    send_to(&world, 1, &object(2, 1));
-    delete_records_before(&world, 3);
-
-    let gap = "partition 0 is halted: offsets 1 to 2 were deleted";
-    assert_contains(&world.fails(&["run", "--until-caught-up"]), gap);
-    assert_contains(&world.ok(&["status"]).stdout, gap);
-    assert_eq!((world.object(1, "replica_version"), world.object(2, "replica_version")), ("1".into(), "1".into()));
-}
-
-#[test]
-fn a_topic_that_was_recreated_with_fewer_records_is_not_caught_up() {
-    let (world, topic) = (World::new(), INPUT_TOPICS[DEVELOPER]);
-    world.sync(&[developer(1, 1)]);
-    let kafka = world.kafka();
-    kafka.wait(kafka.admin.delete_topics(&[&kafka.name(topic)], &AdminOptions::new())).unwrap()[0].as_ref().unwrap();
-    eventually(|| (kafka.partitions(topic) == 0).then_some(()).ok_or("still there"));
-    kafka.create_topics(&[topic], 2, &[]);
-
-    assert_contains(&world.fails(&["run", "--until-caught-up"]), "before its checkpoint 1; was it recreated?");
 }
 
 #[test]
@@ -151,6 +117,7 @@ fn missing_input_topics_count_as_empty_until_they_appear_as_do_partitions() {
 
     let _job = world.start(&[]);
     world.kafka().create_topics(&INPUT_TOPICS, 1, &[]);
+    world.kafka().create_topics(&HANDBOOK_TOPICS, 1, &[]);
     world.kafka().send(&parents_and([object(1, 1)]));
     world.wait_for("SELECT replica_version FROM chessboard.property_objects", "1");
     world.wait_for("SELECT count(*) FROM sync.topic_problems", "0");

@@ -7,6 +7,7 @@ mod commands;
 mod crm_guide;
 mod dead_letters;
 mod decoding;
+mod gaps;
 mod handbook;
 mod import;
 mod kafka;
