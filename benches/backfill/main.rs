@@ -3,13 +3,16 @@
 //! ```text
 //! eval "$(scripts/services start)"
 //! cargo bench --bench backfill -- --objects 1000000
+//! cargo bench --bench backfill -- --objects 1000000 --cities 200000
 //! ```
 //!
 //! `docs/performance.md` gives the method. A wrong result ends the run before any figure.
 
 mod backfill;
 mod live;
+mod lookup;
 mod per_event;
+mod rename;
 mod scratch;
 
 use std::time::Duration;
@@ -32,9 +35,15 @@ struct Options {
     /// How long to time the per-event design; 0s leaves it out
     #[arg(long, default_value = "60s", value_parser = humantime::parse_duration)]
     slice: Duration,
-    /// How long to time live events, and then PIN's writes
+    /// How long to time live events, and then PIN's writes; with --cities, each kind of request on an idle job
     #[arg(long, default_value = "10s", value_parser = humantime::parse_duration)]
     live: Duration,
+    /// Time lookup, resolve and a region's rename instead, with this many cities
+    #[arg(long, value_parser = clap::value_parser!(u64).range(100..))]
+    cities: Option<u64>,
+    /// With --cities: how many clients ask at once
+    #[arg(long, default_value_t = 32, value_parser = clap::value_parser!(u16).range(1..=500))]
+    connections: u16,
     #[arg(long, env = "TALENT_SYNC_DATABASE_URL", hide_env_values = true)]
     database_url: String,
     #[arg(long, env = "TALENT_SYNC_BROKERS")]
@@ -55,6 +64,9 @@ async fn main() -> Result<()> {
 
 async fn measure(options: &Options, scratch: &Scratch) -> Result<()> {
     println!("{}", scratch.describe().await?);
+    if let Some(cities) = options.cities {
+        return lookup::measure(scratch, options, cities).await;
+    }
     backfill::open_dead_letters(scratch, options.dead_letters)?;
     scratch.run(&["generate", "--objects", &options.objects.to_string(), "--seed", &SEED.to_string()])?;
     let mut generator = Generator::new(options.objects, SEED);

@@ -1,5 +1,6 @@
 //! Settings that every command takes, each as a flag and as a `TALENT_SYNC_*` variable.
 
+mod access;
 pub mod talent;
 
 use std::net::SocketAddr;
@@ -93,6 +94,9 @@ pub struct Settings {
     /// The form of log lines, which go to standard error
     #[arg(long, global = true, env = "TALENT_SYNC_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
     pub log_format: LogFormat,
+
+    #[command(flatten)]
+    pub access: access::AccessSettings,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

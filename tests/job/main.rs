@@ -9,6 +9,7 @@ mod dead_letters;
 mod decoding;
 mod gaps;
 mod handbook;
+mod http;
 mod import;
 mod kafka;
 mod observability;

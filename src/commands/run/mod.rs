@@ -7,29 +7,30 @@ mod survey;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use futures_util::future::OptionFuture;
 use talent_sync_api::http::Api;
+use talent_sync_clients::kafka::Kafka;
 use talent_sync_clients::postgres::Database;
 use talent_sync_sinks::relay::Relay;
 use talent_sync_sinks::writer::Writer;
-use talent_sync_sources::survey::Survey;
+use talent_sync_sources::survey::{Survey, Surveyor};
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::monitor::Monitor;
 use self::survey::Surveying;
-use crate::job::{Job, become_writer};
+use crate::job::{Committed, Job, become_writer};
 use crate::settings::Settings;
 use crate::threads;
 
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8480);
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(8);
+const KAFKA_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct Run {
@@ -70,17 +71,21 @@ impl Run {
         listener: Option<TcpListener>,
         interrupt: &CancellationToken,
     ) -> Result<()> {
-        let api = Api::new(settings.database()?);
+        let (database, kafka, access) = (settings.database()?, settings.kafka()?, settings.access.access().await?);
+        let has_key = access.is_some();
+        let api = Api::new(database, kafka.is_some(), access, settings.access.http_timeout);
         if let Some(listener) = listener {
-            tracing::info!(address = %listener.local_addr()?, "serving /metrics and /health");
+            tracing::info!(address = %listener.local_addr()?, "serving /metrics, /health and the API");
+            if !has_key {
+                tracing::info!("no --jwks-url or other key: resolve and the admin routes refuse everyone");
+            }
             tokio::spawn(api.clone().serve(listener));
         }
         let committed = watch::Sender::default();
         let start = async {
             let database = settings.migrated_database().await?;
-            api.is_migrated.store(true, Ordering::Relaxed);
-            let surveying =
-                OptionFuture::from(settings.kafka()?.map(|kafka| Surveying::start(kafka, committed.subscribe())));
+            api.is_migrated.send_replace(true);
+            let surveying = OptionFuture::from(kafka.map(|kafka| self.reach_kafka(kafka, &database, &committed)));
             let surveying = surveying.await.transpose()?;
             match &surveying {
                 Some(surveying) => _ = api.surveys.set(surveying.topics.surveys.clone()),
@@ -119,6 +124,32 @@ impl Run {
         monitor.finish(self.until_caught_up && !interrupt.is_cancelled()).await
     }
 
+    /// Waits for Kafka, so that a restart during an outage keeps lookup and resolve up. Meanwhile
+    /// the writer's place stays free for a process that can reach it.
+    async fn reach_kafka(
+        &self,
+        kafka: Kafka,
+        database: &Database,
+        committed: &watch::Sender<Committed>,
+    ) -> Result<Surveying> {
+        // No waiting mends a setting that librdkafka refuses.
+        drop(Surveyor::new(&kafka)?);
+        // On a new database there is nothing to serve, and the likely cause is a wrong address.
+        let is_new = database.connect().await?.query_one("SELECT epoch = 0 FROM sync.writer", &[]).await?.get(0);
+        let mut has_warned = false;
+        loop {
+            match Surveying::start(kafka.clone(), committed.subscribe()).await {
+                Ok(surveying) => return Ok(surveying),
+                Err(error) if is_new || self.until_caught_up => return Err(error),
+                Err(error) if !std::mem::replace(&mut has_warned, true) => {
+                    tracing::warn!("{error:#}; serving HTTP only, and trying again")
+                }
+                Err(_) => {}
+            }
+            tokio::time::sleep(KAFKA_RETRY).await;
+        }
+    }
+
     /// `None` if this process was only to catch up, and the writer has done that for it.
     async fn wait_to_write(
         &self,
@@ -151,7 +182,7 @@ pub async fn listen(settings: &Settings) -> Result<Option<TcpListener>> {
     let bound = TcpListener::bind(address).await;
     match bound.with_context(|| format!("cannot listen on {address}; change --listen (TALENT_SYNC_LISTEN)")) {
         Err(error) if settings.listen.is_none() => {
-            tracing::warn!("running without /metrics and /health: {error:#}");
+            tracing::warn!("running without /metrics, /health and the API: {error:#}");
             Ok(None)
         }
         bound => bound.map(Some),

@@ -5,6 +5,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::NamedTempFile;
+use ureq::http::{Request, Response};
 
 use super::eventually;
 
@@ -74,17 +75,29 @@ impl Job {
         self.wait().succeeded()
     }
 
-    /// The status and body of a GET from the job's own listener.
-    pub fn get(&self, path: &str) -> (u16, String) {
+    /// Where the job listens, as `127.0.0.1:PORT`.
+    pub fn address(&self) -> String {
         self.wait_for_log("serving /metrics");
         let log = self.log();
         let serving = log.lines().find(|line| line.contains("serving /metrics")).unwrap();
         let port: String =
             serving.split("127.0.0.1:").nth(1).unwrap().chars().take_while(char::is_ascii_digit).collect();
-        let request =
-            ureq::get(format!("http://127.0.0.1:{port}{path}")).config().proxy(None).http_status_as_error(false);
-        let mut response = request.build().call().unwrap();
-        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+        format!("127.0.0.1:{port}")
+    }
+
+    pub fn request(&self, method: &str, path: &str, token: Option<&str>, body: &[u8]) -> Response<String> {
+        let mut request = Request::builder().method(method).uri(format!("http://{}{path}", self.address()));
+        if let Some(token) = token {
+            request = request.header("Authorization", format!("Bearer {token}"));
+        }
+        let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
+        agent.run(request.body(body).unwrap()).unwrap().map(|mut body| body.read_to_string().unwrap())
+    }
+
+    /// The status and body of a GET from the job's own listener.
+    pub fn get(&self, path: &str) -> (u16, String) {
+        let response = self.request("GET", path, None, b"");
+        (response.status().as_u16(), response.into_body())
     }
 
     /// The value of one series, given with its labels.

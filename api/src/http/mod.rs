@@ -1,0 +1,139 @@
+//! The HTTP server: what its routes share, and the list of them.
+
+mod archive;
+mod connections;
+mod health;
+mod lookup;
+mod openapi;
+mod parameters;
+mod permission;
+mod problem;
+mod resolve;
+mod sync_state;
+
+use std::convert::Infallible;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::StatusCode;
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use chrono::{TimeDelta, Utc};
+use talent_sync_clients::postgres::{Database, Session};
+use talent_sync_sources::survey::Survey;
+use tokio::net::TcpListener;
+use tokio::sync::{Mutex, Semaphore, watch};
+use utoipa_axum::router::OpenApiRouter;
+
+use self::problem::Problem;
+use crate::access::Access;
+use crate::handbook::{Handbook, Tables};
+use crate::metrics::Metrics;
+use crate::status::Status;
+
+const POSTGRES_TIMEOUT: Duration = Duration::from_secs(3);
+const KAFKA_SILENCE: TimeDelta = TimeDelta::seconds(15);
+
+type Routes = OpenApiRouter<Arc<Api>>;
+
+pub struct Api {
+    database: Database,
+    /// Connected when needed, and dropped after any failure.
+    session: Mutex<Option<Arc<Session>>>,
+    handbook: Handbook,
+    /// Without it, protected routes refuse everyone.
+    access: Option<Access>,
+    client_timeout: Duration,
+    archive_turns: Semaphore,
+    has_brokers: bool,
+    pub metrics: Arc<Metrics>,
+    pub is_migrated: watch::Sender<bool>,
+    /// Set once Kafka has answered.
+    pub surveys: OnceLock<watch::Receiver<Arc<Survey>>>,
+}
+
+impl Api {
+    pub fn new(database: Database, has_brokers: bool, access: Option<Access>, client_timeout: Duration) -> Arc<Self> {
+        Arc::new(Self {
+            database,
+            session: Mutex::default(),
+            handbook: Handbook::default(),
+            access,
+            client_timeout,
+            archive_turns: Semaphore::new(archive::MAX_AT_ONCE),
+            has_brokers,
+            metrics: Arc::default(),
+            is_migrated: watch::Sender::default(),
+            surveys: OnceLock::new(),
+        })
+    }
+
+    pub async fn serve(self: Arc<Self>, listener: TcpListener) -> Infallible {
+        let routes = [lookup::routes(), resolve::routes(), archive::routes(), sync_state::routes(), health::routes()];
+        let wrong_method = "This route takes another method; see the Allow header.";
+        let routes = openapi::described(routes.into_iter().fold(Routes::new(), Routes::merge))
+            .fallback(async || Problem::new(StatusCode::NOT_FOUND, "There is no such route; see /openapi.json."))
+            .method_not_allowed_fallback(async move || Problem::new(StatusCode::METHOD_NOT_ALLOWED, wrong_method))
+            .layer(middleware::from_fn_with_state(self.clone(), time_request))
+            .with_state(self.clone());
+        let follow = async {
+            _ = self.is_migrated.subscribe().wait_for(|is_migrated| *is_migrated).await;
+            self.handbook.follow(&self.database).await
+        };
+        tokio::select! {
+            never = follow => never,
+            never = connections::serve(listener, routes, self.client_timeout) => never,
+        }
+    }
+
+    /// `None` when no brokers are set.
+    fn is_kafka_up(&self) -> Option<bool> {
+        let silence = self.surveys.get().map(|surveys| Utc::now() - surveys.borrow().taken_at.to_utc());
+        self.has_brokers.then(|| silence.is_some_and(|silence| silence < KAFKA_SILENCE))
+    }
+
+    fn kafka_state(&self) -> &'static str {
+        self.is_kafka_up().map_or("not configured", |is_up| if is_up { "up" } else { "down" })
+    }
+
+    async fn tables(&self) -> Result<Arc<Tables>, Problem> {
+        let detail = "The handbook is still loading, or Postgres has been away too long to trust this process's copy.";
+        self.handbook.tables().await.ok_or_else(|| Problem::unavailable(detail))
+    }
+
+    async fn status(&self) -> Result<Status, Problem> {
+        let survey = self.surveys.get().map(|surveys| surveys.borrow().clone());
+        self.ask(|session| async move { Status::read(&session, survey.as_deref()).await }).await
+    }
+
+    /// Requests share one connection, so no number of them can use up Postgres's.
+    async fn ask<T, F>(&self, read: impl FnOnce(Arc<Session>) -> F) -> Result<T, Problem>
+    where
+        F: Future<Output = anyhow::Result<T>>,
+    {
+        let ask = async {
+            let mut kept = self.session.lock().await;
+            let session = match kept.take() {
+                Some(session) if !session.client.is_closed() => session,
+                _ => Arc::new(self.database.connect().await?),
+            };
+            let answer = read(session.clone()).await?;
+            *kept = Some(session);
+            anyhow::Ok(answer)
+        };
+        let answer = tokio::time::timeout(POSTGRES_TIMEOUT, ask).await.unwrap_or_else(|late| Err(late.into()));
+        answer.map_err(|error| {
+            tracing::debug!("cannot read from Postgres: {error:#}");
+            Problem::unavailable("Postgres does not answer.")
+        })
+    }
+}
+
+async fn time_request(State(api): State<Arc<Api>>, request: Request, next: Next) -> Response {
+    let (started, route) = (Instant::now(), request.extensions().get::<MatchedPath>().cloned());
+    let response = next.run(request).await;
+    let route = route.as_ref().map_or("(unknown)", MatchedPath::as_str);
+    api.metrics.http_seconds.with_label_values(&[route]).observe(started.elapsed().as_secs_f64());
+    response
+}
