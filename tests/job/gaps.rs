@@ -120,13 +120,16 @@ fn a_topic_recreated_under_a_running_job_halts_with_fewer_records_more_records_o
     }
 }
 
-/// The reader gets no second survey, so only its own client can tell.
+/// The reader gets no second survey, so only its own client can tell. Full queues keep that from
+/// fetching until the new topic has grown past its offset.
 #[test]
 fn no_record_of_a_topic_recreated_between_two_surveys_is_taken() {
-    let world = World::new();
-    let kafka = Kafka::new(&world.kafka().address, &world.kafka().prefix, &[], 2, None).unwrap();
+    let (world, options) = (World::without_topics(), ["queued.min.messages=1".to_owned()]);
+    world.kafka().create_topics(&[TOPIC], 1, &[]);
+    send(&world, 0, 1..=3);
+    let kafka = Kafka::new(&world.kafka().address, &world.kafka().prefix, &options, 2, None).unwrap();
     let (_surveyor, surveys) = watch::channel(Arc::new(Surveyor::new(&kafka).unwrap().survey().unwrap()));
-    let (intake, halts) = (Arc::new(Intake::new(100)), watch::Sender::default());
+    let (intake, halts) = (Arc::new(Intake::new(1)), watch::Sender::default());
     let reader = Reader::new(&kafka, Kind::Developer, &Default::default(), intake.clone(), halts.clone()).unwrap();
     let reading = std::thread::spawn(move || reader.run(surveys, ()));
     let mut taken = 0;
@@ -134,13 +137,12 @@ fn no_record_of_a_topic_recreated_between_two_surveys_is_taken() {
         taken += intake.take(false).chunks.iter().map(|chunk| chunk.records()).sum::<usize>();
         taken
     };
-    send(&world, 0, 1..=3);
-    eventually(|| (take() == 3).then_some(()).ok_or("unread"));
+    eventually(|| futures_util::FutureExt::now_or_never(intake.filled()).ok_or("unread"));
 
-    recreate(&world, 2, 8);
+    recreate(&world, 1, 8);
 
     eventually(|| {
-        assert_eq!(take(), 3);
+        assert!(take() <= 3, "a record of the new topic was taken");
         let halts = halts.borrow().clone();
         halts.iter().any(|halt| halt.detail.contains(RECREATED)).then_some(()).ok_or(halts)
     });
