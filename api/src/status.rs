@@ -102,7 +102,7 @@ impl Status {
             "SELECT EXISTS ({}) AS running, epoch, committed_at, newest_event_at,
                     extract(epoch FROM now() - newest_event_at)::float8 AS lag, newest_handbook_event_at,
                     extract(epoch FROM now() - newest_handbook_event_at)::float8 AS handbook_lag,
-                    (SELECT count(*) FROM sync.backlogs) AS waiting,
+                    (SELECT count(*) FROM sync.backlogs WHERE is_waiting) AS waiting,
                     (SELECT coalesce(sum(records), 0) FROM sync.outbox) AS outbox,
                     (SELECT coalesce(extract(epoch FROM now() - min(queued_at)), 0)::float8 FROM sync.outbox) AS outbox_age,
                     (SELECT count(*) FROM sync.parked_messages) AS parked,

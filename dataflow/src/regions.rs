@@ -109,7 +109,10 @@ impl Fold {
         self.is_seen = true;
         let stamp =
             |snapshot: &Snapshot| (snapshot.cause.occurred_at, fields(snapshot).source_city_id, snapshot.version);
-        if stamp(&offered) > stamp(&row.snapshot) {
+        // A city's accepted version only falls when the event that named the region is revoked.
+        if *is_accepted && current.source_city_id == city.id.number() && version < row.snapshot.version {
+            self.set(Arc::new(offered), row.is_archived(), &city.cause);
+        } else if stamp(&offered) > stamp(&row.snapshot) {
             self.news.restores.extend((row.is_archived() && *is_accepted).then(|| city.cause.clone()));
             self.set(Arc::new(offered), row.is_archived() && !is_accepted, &city.cause);
         } else if is_moved {

@@ -2,18 +2,21 @@
 //!
 //! This is a fold and not a maximum: the finality of a sale and the price events depend on every
 //! accepted snapshot, in log order. Of two snapshots with one version, the first in the log wins.
+//! Only a revocation lowers the guard, and the revoked event is stale ever after.
 
 use std::cell::RefCell;
 use std::mem::take;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use differential_dataflow::Hashable;
 use indexmap::IndexMap;
-use indexmap::map::Entry;
 use talent_sync_model::change::Account;
+use talent_sync_model::event::Snapshot;
 use talent_sync_model::id::{Id, Version};
 use talent_sync_model::input::{Action, Input};
 use talent_sync_model::kind::{Domain, EntityRef, Parents};
+use talent_sync_model::revocation::Revocation;
 use timely::dataflow::operators::Exchange;
 use timely::dataflow::operators::vec::Map;
 
@@ -41,32 +44,12 @@ struct Verdicts {
 pub fn accept(inputs: Stream<'_, Input>) -> Accepted<'_> {
     let no_updates = nothing::<()>(inputs.scope());
     let inputs = inputs.exchange(|input| input.entity.id.hashed());
-    let mut newest: IndexMap<Id, (Version, Parents), foldhash::fast::RandomState> = IndexMap::default();
+    let mut guard = Guard::default();
 
     let verdicts = each_step("Versions", inputs, no_updates, move |_, mut inputs: Vec<Input>, _| {
         inputs.sort_unstable_by_key(|input| input.position);
         let mut verdicts = Verdicts::default();
-        inputs.retain_mut(|input| {
-            let Some(snapshot) = input.action.snapshot() else { return true };
-            let parents = snapshot.body.parents();
-            let earlier_parents = match newest.entry(snapshot.id) {
-                Entry::Occupied(entry) if entry.get().0 >= snapshot.version => {
-                    let domain = input.entity.kind.domain();
-                    verdicts.stale.push((input.command, domain));
-                    input.action = Action::Stale(snapshot.clone());
-                    return domain == Domain::Handbook;
-                }
-                Entry::Occupied(mut entry) => entry.insert((snapshot.version, parents)).1,
-                Entry::Vacant(entry) => {
-                    entry.insert((snapshot.version, parents));
-                    verdicts.received.extend(input.entity.kind.has_children().then_some((input.entity, 1)));
-                    Parents::default()
-                }
-            };
-            let new_parents = parents.iter().filter(|parent| !earlier_parents.contains(*parent));
-            verdicts.links.extend(new_parents.map(|parent| ((parent, snapshot.id), 1)));
-            true
-        });
+        inputs.retain_mut(|input| guard.admit(input, &mut verdicts));
         vec![Rc::new(RefCell::new(Verdicts { inputs, ..verdicts }))]
     });
 
@@ -76,5 +59,70 @@ pub fn accept(inputs: Stream<'_, Input>) -> Accepted<'_> {
         links: to_collection(verdicts.clone(), |verdicts| take(&mut verdicts.borrow_mut().links)),
         received: to_collection(verdicts.clone(), |verdicts| take(&mut verdicts.borrow_mut().received)),
         stale: verdicts.flat_map(|verdicts| take(&mut verdicts.borrow_mut().stale)),
+    }
+}
+
+#[derive(Default)]
+struct Guard {
+    /// No version means that the only one was revoked.
+    newest: IndexMap<Id, (Option<Version>, Parents), foldhash::fast::RandomState>,
+    /// `(entity, event)`
+    revoked: foldhash::HashSet<(Id, Id)>,
+}
+
+impl Guard {
+    /// Whether the input goes on to its entity.
+    fn admit(&mut self, input: &mut Input, verdicts: &mut Verdicts) -> bool {
+        let (entity, domain) = (input.entity, input.entity.kind.domain());
+        match &mut input.action {
+            Action::Snapshot(snapshot) => {
+                let is_revoked = self.revoked.contains(&(entity.id, snapshot.event_id));
+                if is_revoked || !self.set(entity, Some(snapshot), |newest| newest < Some(snapshot.version), verdicts) {
+                    verdicts.stale.push((input.command, domain));
+                    input.action = Action::Stale(snapshot.clone());
+                    return domain == Domain::Handbook && !is_revoked;
+                }
+            }
+            // What waits can be below a revoked version that still shows.
+            Action::StoredSnapshot(snapshot) => _ = self.set(entity, Some(snapshot), |_| true, verdicts),
+            Action::StoredBacklog(backlog) => {
+                self.revoked.extend(backlog.revoked.event_ids.iter().map(|event_id| (entity.id, *event_id)));
+                if backlog.revoked.is_vacant {
+                    self.set(entity, None, |_| true, verdicts);
+                }
+            }
+            Action::Revoke(revocation) => {
+                if !self.revoked.insert((entity.id, revocation.event_id)) {
+                    return false;
+                }
+                let Revocation { replacement, version, is_overtaken, .. } = Arc::make_mut(revocation);
+                replacement.take_if(|other| self.revoked.contains(&(entity.id, other.event_id)));
+                *is_overtaken = !self.set(entity, replacement.as_ref(), |newest| newest <= Some(*version), verdicts);
+            }
+            _ => {}
+        }
+        true
+    }
+
+    /// Makes `snapshot` the entity's newest, if `gives_way` says so of the version that is.
+    fn set(
+        &mut self,
+        entity: EntityRef,
+        snapshot: Option<&Arc<Snapshot>>,
+        gives_way: impl FnOnce(Option<Version>) -> bool,
+        verdicts: &mut Verdicts,
+    ) -> bool {
+        let newest = self.newest.entry(entity.id).or_insert_with(|| {
+            verdicts.received.extend(entity.kind.has_children().then_some((entity, 1)));
+            Default::default()
+        });
+        if !gives_way(newest.0) {
+            return false;
+        }
+        let parents = snapshot.map(|snapshot| snapshot.body.parents()).unwrap_or_default();
+        let (_, earlier) = std::mem::replace(newest, (snapshot.map(|snapshot| snapshot.version), parents));
+        let new_parents = parents.iter().filter(|parent| !earlier.contains(*parent));
+        verdicts.links.extend(new_parents.map(|parent| ((parent, entity.id), 1)));
+        true
     }
 }

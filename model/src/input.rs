@@ -9,6 +9,7 @@ use crate::event::{Cause, Snapshot};
 use crate::handbook::Archiving;
 use crate::id::{CommandId, Version};
 use crate::kind::EntityRef;
+use crate::revocation::Revocation;
 use crate::trade::{PinChange, Trade};
 
 /// An entry's place in its epoch's log. It orders one id's inputs, whichever worker decoded them.
@@ -41,6 +42,7 @@ pub enum Action {
     AcceptStatus(Arc<Cause>),
     Republish(Arc<Cause>),
     Archive(Arc<Archiving>),
+    Revoke(Arc<Revocation>),
 
     /// At a restart: a snapshot that shows or waits, whose status and price have been applied.
     StoredSnapshot(Arc<Snapshot>),

@@ -12,9 +12,12 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
 use crate::checkpoint::TopicId;
-use crate::id::Id;
+use crate::id::{Id, Version};
 use crate::kind::{EntityRef, Kind};
 use crate::trade::PinChange;
+
+/// Raise this in a release that would derive other rows from the same log. The tables are then rebuilt.
+pub const PROJECTOR_VERSION: i32 = 1;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Entry<'a> {
@@ -48,6 +51,18 @@ pub enum Entry<'a> {
         is_archived: bool,
         actor: &'a str,
     },
+    /// An operator revokes an event. See [`crate::revocation::Revocation`].
+    Revoke {
+        entity: EntityRef,
+        event_id: Id,
+        version: Version,
+        /// As it was logged.
+        #[serde(borrow)]
+        replacement: Option<&'a Bytes>,
+        is_sold: bool,
+        /// The last epoch that was searched for the replacement.
+        read_through: i64,
+    },
 }
 
 impl Entry<'_> {
@@ -56,6 +71,9 @@ impl Entry<'_> {
         match self {
             Self::Record { origin, value, .. } => Some((origin.to_string(), (*value)?)),
             Self::BadLine { line, raw, .. } => Some((Origin::File { line: *line }.to_string(), raw)),
+            Self::Revoke { replacement, .. } => {
+                Some((Origin::Revocation.to_string(), replacement.map_or(&[], |raw| raw)))
+            }
             _ => None,
         }
     }
@@ -79,6 +97,8 @@ pub enum Origin<'a> {
         letter_id: i64,
     },
     Talent,
+    /// Logged again, as a version that has since been revoked made it stale.
+    Revocation,
 }
 
 impl fmt::Display for Origin<'_> {
@@ -88,6 +108,7 @@ impl fmt::Display for Origin<'_> {
             Self::File { line } => write!(f, "line {line} of an import"),
             Self::Replay { letter_id } => write!(f, "a replay of dead letter {letter_id}"),
             Self::Talent => f.write_str("Talent's API"),
+            Self::Revocation => f.write_str("a revocation"),
         }
     }
 }

@@ -74,8 +74,12 @@ impl Trade {
     }
 
     pub fn after_snapshot(self, object: &PropertyObject) -> Self {
-        let sale_is_final = self.talent_status == Status::Sold && self.pin_status.is_none();
-        let is_refused = sale_is_final && object.talent_status != Status::Sold;
+        self.restated(object, self.talent_status == Status::Sold && self.pin_status.is_none())
+    }
+
+    /// After a snapshot, where the caller knows whether an earlier sale stands.
+    pub fn restated(self, object: &PropertyObject, is_sold: bool) -> Self {
+        let is_refused = is_sold && object.talent_status != Status::Sold;
         Self {
             talent_status: if is_refused { Status::Sold } else { object.talent_status },
             refused_status: is_refused.then_some(object.talent_status),

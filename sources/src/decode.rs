@@ -13,6 +13,7 @@ use talent_sync_model::input::{Action, Input, Position};
 use talent_sync_model::kind::{Domain, EntityRef, Kind};
 use talent_sync_model::letter::{LetterAction, LetterChange, NewLetter};
 use talent_sync_model::log::{Decision, Entry, Origin};
+use talent_sync_model::revocation::Revocation;
 use talent_sync_model::text::Text;
 use talent_sync_model::time::Timestamp;
 
@@ -89,6 +90,13 @@ impl Findings {
             Entry::Archive { entity, is_archived, actor } => {
                 let wish = Archiving { is_archived, actor: actor.into(), cause: decided_now() };
                 return Some((entity, Action::Archive(wish.into())));
+            }
+            Entry::Revoke { entity, event_id, version, replacement, is_sold, .. } => {
+                let replacement =
+                    replacement.and_then(|raw| decode(entity.kind, raw, &mut Vec::new()).ok()).map(Arc::new);
+                let revocation =
+                    Revocation { event_id, version, replacement, is_sold, is_overtaken: false, cause: decided_now() };
+                return Some((entity, Action::Revoke(revocation.into())));
             }
             Entry::Decision(Decision::Dismiss { letter_id }) => self.note(at, LetterAction::Dismiss { letter_id }),
             Entry::Decision(Decision::SetCheckpoint { .. }) => {}

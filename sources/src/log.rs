@@ -7,6 +7,7 @@ use futures_util::TryStreamExt;
 use talent_sync_clients::postgres::{Session, sealed_chunk};
 use talent_sync_model::log::Entry;
 use talent_sync_model::time::Timestamp;
+use tokio_postgres::RowStream;
 
 /// The commit that logged an entry.
 #[derive(Clone, Copy)]
@@ -20,12 +21,26 @@ pub async fn read(
     session: &Session,
     since: Option<Timestamp>,
     until: Option<Timestamp>,
-    mut visit: impl FnMut(Commit, Entry<'_>) -> Result<()>,
+    visit: impl FnMut(Commit, Entry<'_>) -> Result<()>,
 ) -> Result<()> {
     let select = "SELECT * FROM sync.log
                   WHERE logged_at >= coalesce($1, timestamptz '-infinity') AND logged_at < coalesce($2, timestamptz 'infinity')
                   ORDER BY epoch, chunk";
-    let mut rows = pin!(session.client.query_raw(select, [since, until]).await?);
+    each(session.client.query_raw(select, [since, until]).await?, visit).await
+}
+
+/// Visits each entry of the epochs after this one.
+pub async fn read_after(
+    session: &Session,
+    epoch: i64,
+    visit: impl FnMut(Commit, Entry<'_>) -> Result<()>,
+) -> Result<()> {
+    let select = "SELECT * FROM sync.log WHERE epoch > $1 ORDER BY epoch, chunk";
+    each(session.client.query_raw(select, [epoch]).await?, visit).await
+}
+
+async fn each(rows: RowStream, mut visit: impl FnMut(Commit, Entry<'_>) -> Result<()>) -> Result<()> {
+    let mut rows = pin!(rows);
     while let Some(row) = rows.try_next().await? {
         let commit = Commit { epoch: row.get("epoch"), logged_at: row.get("logged_at") };
         let unreadable =

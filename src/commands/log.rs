@@ -108,9 +108,10 @@ impl PrintLog {
                 is_about(EntityRef { kind: Kind::PropertyObject, id })
             }
             Entry::Claim { developer_id: id, .. } => is_about(EntityRef { kind: Kind::Developer, id }),
-            Entry::Expire(entity) | Entry::Archive { entity, .. } | Entry::Decision(Decision::Republish(entity)) => {
-                is_about(entity)
-            }
+            Entry::Expire(entity)
+            | Entry::Revoke { entity, .. }
+            | Entry::Archive { entity, .. }
+            | Entry::Decision(Decision::Republish(entity)) => is_about(entity),
             Entry::BadLine { .. } | Entry::Decision(_) => self.topic.is_none() && self.entity.is_none(),
         }
     }
@@ -128,6 +129,9 @@ fn describe(Commit { epoch, logged_at }: Commit, entry: Entry) -> Value {
             if is_archived { "archive" } else { "restore" },
             json!({"type": entity.kind.as_str(), "id": entity.key(), "actor": actor}),
         ),
+        Entry::Revoke { entity, event_id, .. } => {
+            ("revoke", json!({"type": entity.kind.as_str(), "id": entity.key(), "eventId": event_id}))
+        }
         Entry::Decision(Decision::Republish(entity)) => {
             ("decision", json!({"republish": {"kind": entity.kind, "id": entity.key()}}))
         }

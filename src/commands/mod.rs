@@ -8,6 +8,7 @@ mod import;
 mod log;
 mod operate;
 mod resync;
+mod revoke;
 mod run;
 mod status;
 mod submit;
@@ -44,6 +45,8 @@ pub enum Command {
     /// See how far each partition has been read, or move past a gap
     #[command(subcommand)]
     Checkpoints(checkpoints::CheckpointsCommand),
+    /// Disregard one event from now on, such as one with an absurd version
+    Revoke(revoke::Revoke),
     /// Print logged events, in the form that `import` reads
     Log(log::PrintLog),
     /// Publish every current row of one type again, for a new consumer
@@ -75,6 +78,8 @@ impl Command {
             Self::Resume => operate::set_paused(settings, false).await,
             Self::DeadLetters(command) => command.run(settings).await,
             Self::Checkpoints(command) => command.run(settings).await,
+            Self::Revoke(revoke) => revoke.run(settings).await,
+            Self::Rebuild(listing) => rebuild::run(settings, listing).await,
             Self::Log(log) => log.run(settings).await,
             Self::Republish { kind } => operate::republish(settings, kind).await,
             Self::Resync(resync) => resync.run(settings).await,

@@ -16,6 +16,7 @@ mod observability;
 mod pin_writes;
 mod properties;
 mod races;
+mod repair;
 mod replication;
 mod restarts;
 mod secure;

@@ -5,6 +5,7 @@
 //! every accepted snapshot, and until the object has a row its events are kept.
 
 pub mod record;
+mod revoke;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use talent_sync_model::input::{Action, Input, Position};
 use talent_sync_model::kind::{Domain, EntityRef, Kind};
 use talent_sync_model::labels::Source;
 use talent_sync_model::letter::{Code, LetterAction, LetterChange, NewLetter};
+use talent_sync_model::revocation::Revoked;
 use talent_sync_model::row::{Detail, Lineage, Placement, Row};
 use talent_sync_model::trade::{Trade, TradeEvent};
 
@@ -76,6 +78,7 @@ struct Fold {
     trouble: Trouble,
     shown: Option<Arc<Snapshot>>,
     waiting: Vec<Waiting>,
+    revoked: Revoked,
     trade: Option<Trade>,
     is_archived: bool,
     events: Vec<TradeEvent>,
@@ -91,12 +94,12 @@ struct Fold {
 impl Fold {
     fn begin(name: EntityRef, Entity { row, trouble }: Entity) -> Self {
         let mut trouble = trouble.map(|trouble| *trouble).unwrap_or_default();
-        if let (Some(row), None) = (&row, &trouble.backlog) {
+        let Backlog { waiting, trade, kept_events, revoked } = trouble.backlog.as_deref().cloned().unwrap_or_default();
+        if let (Some(row), []) = (&row, &waiting[..]) {
             // A row's parents are present, and what it took from its owner is in its own placement.
             trouble.present =
                 row.snapshot.body.parents().iter().map(|parent| (parent, row.placement.clone())).collect();
         }
-        let Backlog { waiting, trade, kept_events } = trouble.backlog.as_deref().cloned().unwrap_or_default();
         Self {
             name,
             shown: row.as_ref().map(|row| row.snapshot.clone()),
@@ -105,6 +108,7 @@ impl Fold {
             old: row,
             trouble,
             waiting,
+            revoked,
             events: kept_events,
             letters: Vec::new(),
             position: None,
@@ -132,6 +136,7 @@ impl Fold {
                 self.decide(Source::TalentSync, cause, Trade::after_accepting_refused);
             }
             Action::Republish(cause) => (self.republish, self.cause) = (true, Some(Cause::clone(cause))),
+            Action::Revoke(revocation) => self.revoke(revocation),
             Action::Rejected(version) => self.reject(*version),
             Action::Claim(is_held) => {
                 self.trouble.is_claimed_by_pin = *is_held;
@@ -146,6 +151,7 @@ impl Fold {
             Action::StoredTrade(trade) => self.trade = Some(*trade),
             Action::StoredBacklog(backlog) => {
                 self.waiting.clone_from(&backlog.waiting);
+                self.revoked.clone_from(&backlog.revoked);
                 self.events.clone_from(&backlog.kept_events);
                 self.trade = backlog.trade.or(self.trade);
             }
@@ -217,17 +223,23 @@ impl Fold {
     }
 
     fn reject(&mut self, version: Option<Version>) {
-        match version.zip(self.shown.as_ref()).filter(|(version, shown)| *version < shown.version) {
+        match version
+            .zip(self.shown.as_ref().filter(|_| !self.revoked.is_vacant))
+            .filter(|(version, shown)| *version < shown.version)
+        {
             Some((version, _)) => self.note(LetterAction::Supersede { entity: self.name, version, is_new: false }),
             None => self.trouble.rejected = self.trouble.rejected.max(Some(version.unwrap_or_default())),
         }
     }
 
     fn follow_talent(&mut self, snapshot: &Snapshot) {
+        let follows_revoked = std::mem::take(&mut self.revoked.is_vacant);
         let Body::PropertyObject(object) = &snapshot.body else { return };
         self.trade.get_or_insert(Trade::first(object));
         self.decided_trade = true;
-        self.decide(Source::TalentSync, &snapshot.cause, |trade| trade.after_snapshot(object));
+        self.decide(Source::TalentSync, &snapshot.cause, |trade| {
+            if follows_revoked { trade.restated(object, false) } else { trade.after_snapshot(object) }
+        });
         if let Some(letter) = self.trade.and_then(|trade| NewLetter::trade_conflict(snapshot, trade)) {
             self.open(letter);
         }
@@ -309,12 +321,18 @@ impl Fold {
         // A whole catalogue can wait at once, and spare room would add up.
         kept_events.shrink_to_fit();
         self.waiting.shrink_to_fit();
-        let backlog = Backlog { waiting: self.waiting, trade: self.trade.filter(|_| new.is_none()), kept_events };
+        let backlog = Backlog {
+            waiting: self.waiting,
+            trade: self.trade.filter(|_| new.is_none()),
+            kept_events,
+            revoked: self.revoked,
+        };
         let named = || backlog.waiting.iter().map(|waiting| &waiting.snapshot).chain(&self.shown);
         self.trouble.present.retain(|(parent, _)| {
             !backlog.waiting.is_empty() && named().any(|snapshot| snapshot.body.parents().contains(*parent))
         });
-        let new_backlog = (!backlog.waiting.is_empty()).then(|| Arc::new(backlog));
+        let new_backlog =
+            (!backlog.waiting.is_empty() || !backlog.revoked.event_ids.is_empty()).then(|| Arc::new(backlog));
         let old_backlog = std::mem::replace(&mut self.trouble.backlog, new_backlog.clone());
 
         let trouble = (self.trouble != Trouble::default()).then(|| Box::new(self.trouble));

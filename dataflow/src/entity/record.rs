@@ -74,9 +74,22 @@ impl Record {
     /// `objection` is why the record could not leave the archive now, if the input asks for that.
     pub fn apply(&mut self, input: &Input, objection: Option<String>, turn: &mut Turn) {
         self.fold.position = turn.position;
-        self.is_seen |= matches!(input.action, Action::Snapshot(_) | Action::Stale(_) | Action::Rejected(_));
+        self.is_seen |=
+            matches!(input.action, Action::Snapshot(_) | Action::Stale(_) | Action::Rejected(_) | Action::Revoke(_));
         match &input.action {
-            Action::Snapshot(snapshot) | Action::StoredSnapshot(snapshot) => self.fold.wait(snapshot, input.command),
+            Action::Snapshot(snapshot) | Action::StoredSnapshot(snapshot) => {
+                self.fold.revoked.is_vacant = false;
+                self.fold.wait(snapshot, input.command);
+            }
+            Action::Revoke(revocation) => {
+                if let Some(replacement) = self.fold.forget(revocation) {
+                    // It is no newer event, so it restores nothing.
+                    self.fold
+                        .waiting
+                        .push(Waiting { precedes_archive: true, ..Waiting::new(replacement.clone(), None, 1) });
+                }
+                self.close_letter_if_unbarred();
+            }
             Action::Stale(snapshot) => self.note_reemit(snapshot, turn),
             Action::Archive(wish) => {
                 let audit = audit(input, wish, self.fold.shown.as_ref().map(|_| self.fold.is_archived), objection);
@@ -127,6 +140,10 @@ impl Record {
             self.mention(snapshot.clone(), true, turn);
             reemitted.into_iter().for_each(|city| self.mention(city, false, turn));
         }
+        self.close_letter_if_unbarred();
+    }
+
+    fn close_letter_if_unbarred(&mut self) {
         if self.has_open_letter && !self.fold.waiting.iter().any(|waiting| waiting.is_barred) {
             self.has_open_letter = false;
             self.fold.resolve(self.conflict);

@@ -1,0 +1,3 @@
+//! `revoke`, `verify` and `rebuild`. Every command here is a process of its own, so each one restarts the job.
+
+mod revoke;
