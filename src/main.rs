@@ -1,5 +1,6 @@
 //! The `talent-sync` binary: settings, commands, and the loop that joins sources, dataflow and sinks.
 
+mod cluster;
 mod commands;
 mod job;
 mod settings;
@@ -30,6 +31,7 @@ struct Cli {
 async fn main() {
     let Cli { command, settings } = Cli::parse();
     terminal::start_logging(settings.log_format, settings.log.as_deref().unwrap_or(command.default_log_level()));
+    job::crew::hush_network_panics();
     let log_format = settings.log_format;
     let exit_code = match command.run(settings).await {
         Ok(()) => 0,

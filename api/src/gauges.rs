@@ -41,6 +41,7 @@ pub fn gauges(status: Option<Status>, is_kafka_up: Option<bool>) -> Vec<MetricFa
     let handbook_backlog = status.unread_handbook_records.map(|unread| unread as f64);
     gauges.set("handbook_sync_unread_records", "Offsets beyond the handbook's checkpoints", handbook_backlog);
     gauges.set("talent_sync_writer_up", "Whether some process is the writer", f64::from(status.running));
+    gauges.set("talent_sync_absent_peers", "Processes that a cluster is waiting for", status.absent_peers.len() as f64);
     gauges.set("talent_sync_paused", "Whether the chessboard topics are paused", f64::from(status.paused));
     gauges.set("talent_sync_last_commit_timestamp_seconds", "When the last epoch was committed", committed_at);
     gauges.set("talent_sync_commit_blocked_seconds", "How long the commit has waited for a lock", blocked);

@@ -41,6 +41,8 @@ pub struct Status {
     pub inbox_entries: i64,
     pub unlogged_pin_changes: i64,
     pub blockers: Vec<Blocker>,
+    /// The processes that a cluster is waiting for.
+    pub absent_peers: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -107,9 +109,10 @@ impl Status {
                     (SELECT coalesce(extract(epoch FROM now() - min(queued_at)), 0)::float8 FROM sync.outbox) AS outbox_age,
                     (SELECT count(*) FROM sync.parked_messages) AS parked,
                     (SELECT coalesce(sum(records), 0) FROM sync.inbox) AS inbox,
-                    (SELECT count(*) FROM sync.pin_changes) AS pin_changes
+                    (SELECT count(*) FROM sync.pin_changes) AS pin_changes,
+                    ARRAY(SELECT peer FROM sync.absent_peers WHERE believed_until > now() ORDER BY 1) AS absent_peers
              FROM sync.writer",
-            Lock::Writer.holders()
+            Lock::Lease.holders()
         );
         let totals = session.query_one(&totals, &[]).await?;
         let checkpoints = checkpoints::load(session).await?;
@@ -138,6 +141,7 @@ impl Status {
             inbox_entries: totals.get("inbox"),
             unlogged_pin_changes: totals.get("pin_changes"),
             blockers: blockers(session).await?,
+            absent_peers: totals.get("absent_peers"),
         })
     }
 }
@@ -219,7 +223,7 @@ async fn blockers(session: &Session) -> Result<Vec<Blocker>> {
                 coalesce(extract(epoch FROM clock_timestamp() - waiting.waitstart), 0)::float8
          FROM pg_locks waiting, pg_stat_activity blocker
          WHERE waiting.pid IN ({}) AND NOT waiting.granted AND blocker.pid = ANY(pg_blocking_pids(waiting.pid))",
-        Lock::Writer.holders()
+        Lock::Fenced.holders()
     );
     let blocker = |row: tokio_postgres::Row| Blocker {
         pid: row.get(0),

@@ -187,7 +187,7 @@ impl ClientContext for Logger {
 impl ConsumerContext for Logger {}
 
 /// Something that keeps the job from reading or writing a topic.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct TopicProblem {
     pub topic: String,
     pub partition: Option<i32>,
@@ -195,7 +195,7 @@ pub struct TopicProblem {
     pub detail: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum ProblemKind {
     /// An input topic that does not exist yet, and counts as empty.
     Missing,

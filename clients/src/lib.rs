@@ -2,6 +2,7 @@
 
 pub mod consumers;
 pub mod kafka;
+pub mod outage;
 pub mod postgres;
 pub mod secret;
 pub mod topic_id;

@@ -1,6 +1,7 @@
 //! A connection to the job's database.
 
 mod database;
+mod lease;
 mod parameters;
 mod pooler;
 mod tls;
@@ -17,14 +18,20 @@ use tokio_postgres::{Client, Row, Statement};
 use tokio_util::sync::CancellationToken;
 
 pub use self::database::Database;
+use self::lease::Pulse;
+pub use self::lease::{Claim, Lease, Loss};
 
 /// The job's advisory locks. `migrations/` takes `DeveloperClaims` too.
 #[derive(Clone, Copy)]
 pub enum Lock {
     Migration = 1,
-    Writer = 2,
+    Lease = 2,
     Import = 3,
     DeveloperClaims = 4,
+    /// Held by whoever wants the lease's holder to step aside.
+    StepAside = 5,
+    /// Shared by the sessions of the lease's holder.
+    Fenced = 6,
 }
 
 impl Lock {
@@ -55,33 +62,39 @@ pub struct Session {
     statements: Mutex<HashMap<String, Statement>>,
     notified: Arc<Notify>,
     closed: CancellationToken,
+    pulse: Arc<Pulse>,
 }
 
 impl Session {
+    /// Waits for a request made on [`Self::client`] itself, so that a lease can tell if it stalls.
+    pub async fn awaiting<T>(&self, request: impl Future<Output = T>) -> T {
+        self.pulse.during(request).await
+    }
+
     pub async fn prepare(&self, sql: &str) -> Result<Statement> {
         let statements = || self.statements.lock().expect("no panic while caching a statement");
         if let Some(statement) = statements().get(sql) {
             return Ok(statement.clone());
         }
-        let statement = self.client.prepare(sql).await?;
+        let statement = self.awaiting(self.client.prepare(sql)).await?;
         statements().insert(sql.to_owned(), statement.clone());
         Ok(statement)
     }
 
     pub async fn run(&self, sql: &str) -> Result<()> {
-        Ok(self.client.batch_execute(sql).await?)
+        Ok(self.awaiting(self.client.batch_execute(sql)).await?)
     }
 
     pub async fn execute(&self, sql: &str, params: Params<'_>) -> Result<u64> {
-        Ok(self.client.execute(&self.prepare(sql).await?, params).await?)
+        Ok(self.awaiting(self.client.execute(&self.prepare(sql).await?, params)).await?)
     }
 
     pub async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
-        Ok(self.client.query(&self.prepare(sql).await?, params).await?)
+        Ok(self.awaiting(self.client.query(&self.prepare(sql).await?, params)).await?)
     }
 
     pub async fn query_one(&self, sql: &str, params: Params<'_>) -> Result<Row> {
-        Ok(self.client.query_one(&self.prepare(sql).await?, params).await?)
+        Ok(self.awaiting(self.client.query_one(&self.prepare(sql).await?, params)).await?)
     }
 
     /// Completes at the next `NOTIFY` on a channel that this session listens to, or at once if one

@@ -14,17 +14,19 @@ const FULL_RECORDS: usize = 1_000;
 const FULL_BYTES: usize = 1 << 20;
 
 /// Records, encoded but not compressed.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Chunk {
+    #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
     records: usize,
 }
 
 /// A chunk as Postgres holds it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SealedChunk {
     pub format: i16,
     pub records: i32,
+    #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
 }
 

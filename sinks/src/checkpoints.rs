@@ -42,7 +42,7 @@ impl Writer {
         });
         let epoch = Epoch {
             base_version: self.next_version(),
-            log: Chunk::split(decisions).map(|chunk| chunk.seal()).collect(),
+            log: (0..).zip(Chunk::split(decisions).map(|chunk| chunk.seal())).collect(),
             checkpoints: moves.iter().filter_map(|one| Some(((topic.to_owned(), one.partition), one.to?))).collect(),
             ..Epoch::default()
         };

@@ -15,7 +15,8 @@ use crate::share::Share;
 pub struct Epoch {
     /// The epoch's outgoing versions start here.
     pub base_version: i64,
-    pub log: Vec<SealedChunk>,
+    /// By their numbers, which have gaps.
+    pub log: BTreeMap<u32, SealedChunk>,
     pub checkpoints: Checkpoints,
     /// The inbox rows that `log` now holds.
     pub inbox_ids: Vec<i64>,

@@ -36,7 +36,7 @@ pub struct Announcement {
 
 pub struct Letters<'a> {
     pub session: &'a Session,
-    pub log: &'a [SealedChunk],
+    pub log: &'a BTreeMap<u32, SealedChunk>,
     pub now: Timestamp,
     pub messages: &'a mut Messages,
 }
@@ -203,12 +203,12 @@ struct Raw {
 }
 
 /// Finds each new letter's record in the epoch's log, so that the dataflow need not carry bytes.
-fn raw_records(log: &[SealedChunk], changes: &[LetterChange]) -> Result<BTreeMap<Position, Raw>> {
+fn raw_records(log: &BTreeMap<u32, SealedChunk>, changes: &[LetterChange]) -> Result<BTreeMap<Position, Raw>> {
     let mut positions: Vec<_> = changes.iter().filter_map(|change| change.opens().and(change.position)).collect();
     positions.sort_unstable();
     let mut raws = BTreeMap::new();
     for positions in positions.chunk_by(|one, other| one.chunk == other.chunk) {
-        let chunk = log[positions[0].chunk as usize].open()?;
+        let chunk = log[&positions[0].chunk].open()?;
         let entries: Vec<Entry> = chunk.iter().collect::<Result<_>>()?;
         for position in positions {
             let (origin, bytes) =

@@ -19,7 +19,7 @@ use talent_sync_model::row::Row;
 use talent_sync_model::trade::{Movement, TradeEvent};
 use uuid::Uuid;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Topic {
     Upserted(Kind),
     PriceChanged,
@@ -61,7 +61,7 @@ impl Topic {
 pub type Message<'a> = (&'a str, &'a Bytes);
 
 /// Encoded events, in the order that they must be published.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Outbox {
     pub chunks: Vec<(Topic, SealedChunk)>,
     /// Every version in these chunks is below this.

@@ -12,7 +12,8 @@ pub async fn migrate(database: &Database) -> Result<Vec<String>> {
     let encoding: String = session.query_one("SHOW server_encoding", &[]).await?.get(0);
     ensure!(encoding == "UTF8", "the database {database} is in {encoding}; create it with ENCODING 'UTF8'");
 
-    // The lock goes with the connection.
+    // The lock goes with the connection, and that ends if this process freezes.
+    session.run("SET idle_session_timeout = '10s'; SET idle_in_transaction_session_timeout = '10s'").await?;
     session.run(&format!("SELECT pg_advisory_lock({})", Lock::Migration)).await?;
     let failed = || format!("cannot migrate the database {database}");
     if session.query_one("SELECT to_regnamespace('sync') IS NULL", &[]).await?.get(0) {

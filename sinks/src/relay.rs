@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use talent_sync_clients::kafka::{Kafka, ProblemKind, TopicProblem};
-use talent_sync_clients::postgres::{Database, Session, array, sealed_chunk};
+use talent_sync_clients::postgres::{Session, array, sealed_chunk};
 use talent_sync_model::chunk::Chunk;
 use tokio::sync::watch;
 
@@ -30,8 +30,8 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub async fn new(database: &Database, kafka: Kafka, problems: watch::Sender<Vec<TopicProblem>>) -> Result<Self> {
-        let (session, courier) = (database.connect().await?, Courier::new(&kafka)?);
+    pub async fn new(session: Session, kafka: Kafka, problems: watch::Sender<Vec<TopicProblem>>) -> Result<Self> {
+        let courier = Courier::new(&kafka)?;
         let mut relay =
             Self { session, kafka, courier, unwritable: BTreeMap::new(), checked_at: Instant::now(), problems };
         relay.check_topics().await?;

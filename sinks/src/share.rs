@@ -15,7 +15,7 @@ use talent_sync_model::time::Timestamp;
 use crate::messages::{Messages, Outbox};
 use crate::tables::{Records, Tuples, Volatile};
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Share {
     pub(crate) tables: BTreeMap<Kind, Writes>,
     /// Each changed backlog as JSON, or `None` if it is gone.
@@ -31,7 +31,7 @@ pub struct Share {
     pub tallies: HashMap<CommandId, Tally>,
 }
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Writes {
     pub inserts: Tuples,
     pub inserted_developers: Vec<Id>,

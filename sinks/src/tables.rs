@@ -45,7 +45,7 @@ impl Columns for (Id, Measures) {
 }
 
 /// Rows as `COPY ... (FORMAT binary)` reads them.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Tuples(BytesMut);
 
 impl Tuples {
@@ -58,7 +58,7 @@ impl Tuples {
 }
 
 /// Rows as the elements of an array of a table's staging type.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Records {
     bytes: BytesMut,
     pub ids: Vec<Id>,

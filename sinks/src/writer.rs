@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use chrono::Utc;
-use talent_sync_clients::postgres::{Lock, Session, array};
+use talent_sync_clients::outage::Outage;
+use talent_sync_clients::postgres::{Lease, Session, array};
 use talent_sync_model::chunk::SealedChunk;
 use talent_sync_model::column::Column;
 use talent_sync_model::event::Cause;
@@ -36,10 +37,10 @@ const SETTINGS: &str = "
     SET talent_sync.writer = on;
     SET plan_cache_mode = force_custom_plan; SET enable_hashjoin = off; SET enable_mergejoin = off;
     SET work_mem = '64MB';
-    SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0;
-    SET idle_session_timeout = 0";
+    SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0";
 
 pub struct Writer {
+    lease: Lease,
     session: Session,
     replica: BTreeMap<Kind, [Table; 2]>,
     project_aggregates: Table,
@@ -59,11 +60,8 @@ pub enum Begun {
 }
 
 impl Writer {
-    /// Takes the writer's place, unless another connection has it. `session` comes back if so.
-    pub async fn try_acquire(session: Session, wait_deadline: Duration) -> Result<Result<Self, Session>> {
-        if !session.query_one(&format!("SELECT pg_try_advisory_lock({})", Lock::Writer), &[]).await?.get::<_, bool>(0) {
-            return Ok(Err(session));
-        }
+    pub async fn new(lease: Lease, wait_deadline: Duration) -> Result<Self> {
+        let session = lease.session().await?;
         session.run(SETTINGS).await?;
         let mut replica = BTreeMap::new();
         for &kind in Kind::ALL {
@@ -72,7 +70,11 @@ impl Writer {
         let project_aggregates = Table::project_aggregates(&session).await?;
         let state = session.query_one("SELECT epoch, next_version FROM sync.writer", &[]).await?;
         let (epoch, next_version) = (state.get(0), state.get(1));
-        Ok(Ok(Self { session, replica, project_aggregates, wait_deadline, epoch, next_version }))
+        Ok(Self { lease, session, replica, project_aggregates, wait_deadline, epoch, next_version })
+    }
+
+    pub fn lease(&self) -> &Lease {
+        &self.lease
     }
 
     pub fn session(&self) -> &Session {
@@ -85,7 +87,7 @@ impl Writer {
     }
 
     pub async fn begin(&mut self, epoch: &Epoch) -> Result<Begun> {
-        let back_offs = locks::begin(&self.session, epoch).await?;
+        let back_offs = self.session.awaiting(locks::begin(&self.session, epoch)).await?;
         let tables = epoch.shares.iter().flat_map(|share| share.tables.values());
         let developers: Vec<Id> = tables.flat_map(|writes| writes.inserted_developers.iter().copied()).collect();
         let claims = "SELECT FROM chessboard.developers WHERE id = ANY($1) OR external_talent_id = ANY($1)";
@@ -121,7 +123,10 @@ impl Writer {
                                             newest_handbook_event_at = greatest(newest_handbook_event_at, $5)
                      WHERE epoch = $1::bigint - 1";
         let fenced = session.execute(fence, &[&number, &now, &next_version, &chessboard_at, &handbook_at]).await?;
-        ensure!(fenced == 1, "another writer has committed to this database, or it has been restored from a backup");
+        ensure!(
+            fenced == 1,
+            Outage("another writer has committed to this database, or it has been restored from a backup".into())
+        );
 
         let mut messages = Messages::new(epoch.base_version);
         self.write_aggregates(&epoch, now, &mut messages).await?;
@@ -137,7 +142,7 @@ impl Writer {
                 let [whole, volatile] = &self.replica[&kind];
                 volatile.update(session, &writes.volatile_updates).await?;
                 whole.update(session, &writes.updates).await?;
-                whole.insert(session, writes.inserts).await?;
+                session.awaiting(whole.insert(session, writes.inserts)).await?;
             }
             waits::write_backlogs(session, share.backlogs).await?;
             outbox.extend(share.outbox.chunks);
@@ -146,7 +151,7 @@ impl Writer {
         let outbox = outbox.iter().map(|(topic, chunk)| (Text::from(&*topic.name()), chunk));
         copy_chunks(session, "sync.outbox (epoch, queued_at, topic, format, records, bytes)", number, now, outbox)
             .await?;
-        let log = epoch.log.iter().enumerate().map(|(index, chunk)| (index as i32, chunk));
+        let log = epoch.log.iter().map(|(number, chunk)| (*number as i32, chunk));
         copy_chunks(session, "sync.log (epoch, logged_at, chunk, format, records, bytes)", number, now, log).await?;
         write_progress(session, &epoch).await?;
 
@@ -183,12 +188,14 @@ async fn copy_chunks<'a, L: Column + Sync>(
     }
     let copy = session.prepare(&format!("COPY {table_and_columns} FROM STDIN (FORMAT binary)")).await?;
     let types = [Type::INT8, Type::TIMESTAMPTZ, L::TYPE, Type::INT2, Type::INT4, Type::BYTEA];
-    let mut rows = pin!(BinaryCopyInWriter::new(session.client.copy_in(&copy).await?, &types));
-    for (label, chunk) in chunks {
-        rows.as_mut().write(&[&epoch, &now, &label, &chunk.format, &chunk.records, &chunk.bytes]).await?;
-    }
-    rows.finish().await?;
-    Ok(())
+    let copied = session.awaiting(async {
+        let mut rows = pin!(BinaryCopyInWriter::new(session.client.copy_in(&copy).await?, &types));
+        for (label, chunk) in chunks {
+            rows.as_mut().write(&[&epoch, &now, &label, &chunk.format, &chunk.records, &chunk.bytes]).await?;
+        }
+        rows.finish().await
+    });
+    Ok(copied.await.map(drop)?)
 }
 
 /// Records how far each source has been read.

@@ -20,7 +20,7 @@ use talent_sync_model::time::Timestamp;
 const MAX_DISTINCT_WARNINGS: usize = 1_000;
 
 /// What the entries gave beside inputs.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Findings {
     /// Every event that decoded counts as applied, until the dataflow says otherwise.
     pub tallies: BTreeMap<Account, Tally>,
@@ -32,6 +32,7 @@ pub struct Findings {
     pub kafka_timestamps_ms: Vec<i64>,
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Occurrences {
     pub count: u64,
     pub first_entity: EntityRef,

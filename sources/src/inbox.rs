@@ -1,7 +1,7 @@
 //! What reaches the writer through Postgres: commands, PIN's claims on developer ids, and deadlines.
 
 use anyhow::Result;
-use talent_sync_clients::postgres::{Database, Lock, Session, sealed_chunk};
+use talent_sync_clients::postgres::{Lock, Session, sealed_chunk};
 use talent_sync_model::chunk::SealedChunk;
 use talent_sync_model::id::CommandId;
 use talent_sync_model::kind::{EntityRef, Kind};
@@ -24,8 +24,7 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub async fn listen(database: &Database) -> Result<Self> {
-        let session = database.connect().await?;
+    pub async fn listen(session: Session) -> Result<Self> {
         session.run("LISTEN talent_sync").await?;
         Ok(Self { session })
     }

@@ -20,6 +20,31 @@ pub struct Records {
     pub checkpoints: Checkpoints,
 }
 
+/// Which domains have records in an intake.
+#[derive(Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Stock([bool; 2]);
+
+/// Which records an epoch takes.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub struct Wanted {
+    pub is_paused: bool,
+}
+
+impl Wanted {
+    fn domains(self) -> impl Iterator<Item = usize> {
+        [Domain::Handbook]
+            .into_iter()
+            .chain((!self.is_paused).then_some(Domain::Chessboard))
+            .map(|domain| domain as usize)
+    }
+}
+
+impl Stock {
+    pub fn has(self, wanted: Wanted) -> bool {
+        wanted.domains().any(|domain| self.0[domain])
+    }
+}
+
 pub struct Intake {
     epoch_max_records: usize,
     /// By domain, and `None` once closed.
@@ -58,16 +83,23 @@ impl Intake {
         self.has_records.notify_one();
     }
 
-    pub fn take(&self, is_paused: bool) -> Records {
+    pub fn take(&self, wanted: Wanted) -> Records {
         let mut taken = Records::default();
-        if let Some([chessboard, handbook]) = &mut *self.lock() {
-            for records in [handbook].into_iter().chain((!is_paused).then_some(chessboard)) {
+        if let Some(records) = &mut *self.lock() {
+            for domain in wanted.domains() {
+                let records = &mut records[domain];
                 taken.chunks.append(&mut records.chunks);
                 taken.checkpoints.append(&mut records.checkpoints);
             }
         }
         self.has_room.notify_all();
         taken
+    }
+
+    pub fn stock(&self) -> Stock {
+        self.lock().as_ref().map_or_else(Stock::default, |records| {
+            Stock(records.each_ref().map(|records| !records.checkpoints.is_empty()))
+        })
     }
 
     /// Completes when there may be something to take.

@@ -18,6 +18,7 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_bytes::Bytes;
 use talent_sync_clients::consumers::{IdWatch, TopicConsumer};
 use talent_sync_clients::kafka::{Kafka, REQUEST_TIMEOUT, TopicProblem};
+use talent_sync_clients::outage::Outage;
 use talent_sync_model::checkpoint::{Checkpoint, Checkpoints};
 use talent_sync_model::chunk::Chunk;
 use talent_sync_model::kind::Kind;
@@ -30,8 +31,23 @@ use crate::survey::{Survey, Topic};
 
 const IDLE_POLL: Duration = Duration::from_millis(100);
 
+/// Which of the partitions one process of a cluster reads.
+#[derive(Clone, Copy)]
+pub struct Share {
+    pub process: usize,
+    pub processes: usize,
+}
+
+impl Share {
+    /// Topics begin with different processes, so that those of one partition are spread too.
+    fn has(self, kind: Kind, partition: i32) -> bool {
+        (kind as usize + partition as usize) % self.processes == self.process
+    }
+}
+
 pub struct Reader {
     kind: Kind,
+    share: Share,
     topic: String,
     consumer: BaseConsumer<IdWatch>,
     /// The partitions being read, each with where it ended when that began.
@@ -56,16 +72,17 @@ impl Reader {
     pub fn new(
         kafka: &Kafka,
         kind: Kind,
+        share: Share,
         checkpoints: &Checkpoints,
         intake: Arc<Intake>,
         halts: watch::Sender<Vec<TopicProblem>>,
     ) -> Result<Self> {
         let topic = kafka.prefixed(&kind.topic());
-        let own = checkpoints.iter().filter(|((name, _), _)| *name == topic);
+        let own = checkpoints.iter().filter(|((name, partition), _)| *name == topic && share.has(kind, *partition));
         let checkpoints = own.map(|((_, partition), at)| (*partition, *at)).collect();
         let TopicConsumer(consumer) = kafka.in_group_of(kind.domain()).client(IdWatch::default())?;
         let (assigned, halted) = Default::default();
-        Ok(Self { kind, topic, consumer, assigned, halted, checkpoints, doubt: None, intake, halts })
+        Ok(Self { kind, share, topic, consumer, assigned, halted, checkpoints, doubt: None, intake, halts })
     }
 
     /// Reads until the intake closes. This blocks its thread, so give it one of its own.
@@ -115,7 +132,7 @@ impl Reader {
         self.halt_at_gaps(&topic);
         let is_unexplained = self.doubt.take() == Some(Doubt::OffsetRefused) && self.halted.is_empty();
         let cause = self.consumer.context().logger.last_error().unwrap_or_default();
-        ensure!(!is_unexplained, "cannot go on reading {}: {cause}", self.topic);
+        ensure!(!is_unexplained, Outage(format!("cannot go on reading {}: {cause}", self.topic)));
         self.assign_new(&topic).map(|()| true)
     }
 
@@ -144,7 +161,9 @@ impl Reader {
 
     fn assign_new(&mut self, topic: &Topic) -> Result<()> {
         let mut assignment = TopicPartitionList::new();
-        for (&partition, extent) in &topic.partitions {
+        for (&partition, extent) in
+            topic.partitions.iter().filter(|(partition, _)| self.share.has(self.kind, **partition))
+        {
             if self.assigned.contains_key(&partition) || self.halted.contains_key(&partition) {
                 continue;
             }

@@ -118,8 +118,8 @@ impl<F: AsyncFnMut(Vec<Input>) -> Result<()>> Loader<'_, F> {
     where
         I: IntoIterator<Item = (EntityRef, Action)>,
     {
-        let mut rows = pin!(self.session.client.query_raw(select, [0_i32; 0]).await?);
-        while let Some(row) = rows.try_next().await? {
+        let mut rows = pin!(self.session.awaiting(self.session.client.query_raw(select, [0_i32; 0])).await?);
+        while let Some(row) = self.session.awaiting(rows.try_next()).await? {
             for (entity, action) in inputs_of(&row)? {
                 let position = Position { chunk: 0, entry: self.batch.len() as u32 };
                 self.batch.push(Input { entity, position, command: None, action });

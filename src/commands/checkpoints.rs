@@ -13,7 +13,7 @@ use talent_sync_sources::gap::Gap;
 use talent_sync_sources::survey::{Extent, Surveyor, Topic};
 
 use super::parse_kind;
-use crate::job::become_writer;
+use crate::job::seize;
 use crate::settings::Settings;
 use crate::terminal::{say, say_json, table};
 
@@ -114,8 +114,7 @@ impl Set {
         let session = database.connect().await?;
         let (mut steps, mut topic) = plan(&session).await?;
         if is_allowed(&steps) {
-            let mut writer =
-                become_writer(&settings, &database, || tracing::warn!("waiting for the job to stop")).await?;
+            let mut writer = seize(&settings, &database).await?;
             (steps, topic) = plan(&session).await?;
             if is_allowed(&steps) {
                 let moves: Vec<_> = steps.iter().map(|step| step.change).collect();

@@ -79,12 +79,19 @@ fn print(status: &Status) -> Result<()> {
         say!("\n{}", table(&["TOPIC", "PARTITIONS", "SUM OF CHECKPOINTS", "UNREAD", "STATE"], topics))?;
     }
     let blocked: Vec<_> = status.partitions.iter().filter(|one| one.state == Some(PartitionState::Blocked)).collect();
-    if !status.problems.is_empty() || !status.blockers.is_empty() || !blocked.is_empty() {
+    if !status.problems.is_empty()
+        || !status.blockers.is_empty()
+        || !blocked.is_empty()
+        || !status.absent_peers.is_empty()
+    {
         say!()?;
     }
     for Partition { topic, partition, blocked, .. } in blocked {
         let offsets = blocked.unwrap_or_default();
         say!(" ! {topic} partition {partition} is blocked: {offsets} offsets wait for a producer's open transaction")?;
+    }
+    for peer in &status.absent_peers {
+        say!(" ! The cluster is waiting for {}", printable(peer))?;
     }
     for problem in &status.problems {
         say!(" ! {} {}", problem.topic, problem.detail)?;

@@ -9,7 +9,8 @@ use talent_sync_model::change::Tally;
 use talent_sync_sources::command::Command;
 use tokio_util::sync::CancellationToken;
 
-use crate::job::{Job, become_writer};
+use crate::cluster::Seat;
+use crate::job::{End, Job, become_writer};
 use crate::settings::Settings;
 use crate::threads;
 
@@ -29,10 +30,19 @@ pub async fn submit(
         committed.await
     };
     let stand_in = async {
-        let writer = become_writer(&settings, &database, || tracing::debug!("the running job will commit this"));
-        let Some(writer) = finish.run_until_cancelled(writer).await.transpose()? else { return Ok(()) };
-        let (metrics, committed, finish) = (Default::default(), Default::default(), finish.clone());
-        Job { settings, database, topics: None, metrics, committed, finish }.run(writer).await.map(drop)
+        loop {
+            let writer = become_writer(&settings, &database, || tracing::debug!("the running job will commit this"));
+            let Some(mut writer) = finish.run_until_cancelled(writer).await.transpose()? else { return Ok(()) };
+            let (metrics, committed, halts, mut no_followers) = Default::default();
+            let job = Job { settings: &settings, topics: None, metrics, committed, halts, finish: finish.clone() };
+            let end = tokio::select! {
+                end = End::of_lease(&writer) => end?,
+                end = job.run(&mut writer, Seat::alone(settings.workers()), &mut no_followers) => end?,
+            };
+            if let End::Finished = end {
+                return Ok(());
+            }
+        }
     };
     Ok(tokio::try_join!(committed, stand_in)?.0)
 }

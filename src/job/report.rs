@@ -17,7 +17,7 @@ use talent_sync_model::text::{Text, excerpt};
 use talent_sync_sinks::writer::Announcement;
 use talent_sync_sources::decode::Occurrences;
 
-use super::engine::Facts;
+use super::computed::Facts;
 
 const BURST_LINES: NonZeroU32 = NonZeroU32::new(10).unwrap();
 const LINES_A_MINUTE: NonZeroU32 = NonZeroU32::new(12).unwrap();
@@ -131,8 +131,11 @@ impl Reporter {
             );
         }
     }
+}
 
-    pub fn summarize(&self) {
+impl Drop for Reporter {
+    /// Sums up the term.
+    fn drop(&mut self) {
         let suppressed: u64 = self.letters.iter().chain([&self.warnings]).map(|limit| limit.suppressed).sum();
         if suppressed > 0 {
             tracing::warn!(

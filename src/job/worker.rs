@@ -14,9 +14,9 @@ use talent_sync_sinks::share::Share;
 use talent_sync_sources::decode::{Findings, Placed};
 use tokio::sync::oneshot;
 
-use super::feed::LogChunk;
+use super::orders::{LogChunk, Part};
 
-pub struct Order {
+pub struct Task {
     pub work: Work,
     pub reply: oneshot::Sender<Result<Report>>,
 }
@@ -28,14 +28,7 @@ pub enum Work {
     Amend(Part),
 }
 
-pub struct Part {
-    /// Each with its index in the epoch's log.
-    pub chunks: Vec<(u32, LogChunk)>,
-    pub now: Timestamp,
-    pub base_version: i64,
-}
-
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Report {
     pub log: Vec<(u32, SealedChunk)>,
     pub findings: Findings,
@@ -47,9 +40,9 @@ pub struct Report {
     pub waits: Vec<WaitChange>,
 }
 
-pub fn serve(timely: &mut timely::worker::Worker, orders: Receiver<Order>) {
+pub fn serve(timely: &mut timely::worker::Worker, tasks: Receiver<Task>) {
     let mut worker = Worker { replica: Replica::new(timely), timely, epoch: Outputs::default() };
-    for Order { work, reply } in orders {
+    for Task { work, reply } in tasks {
         // The job may have stopped waiting.
         _ = reply.send(worker.work(work));
     }

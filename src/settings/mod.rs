@@ -1,6 +1,7 @@
 //! Settings that every command takes, each as a flag and as a `TALENT_SYNC_*` variable.
 
 mod access;
+pub mod cluster;
 pub mod talent;
 
 use std::net::SocketAddr;
@@ -87,6 +88,11 @@ pub struct Settings {
     #[arg(value_parser = parse_deadline)]
     pub wait_deadline: Duration,
 
+    /// How long a silent writer, peer or connection is waited for before it counts as lost
+    #[arg(long, global = true, env = "TALENT_SYNC_FAILURE_TIMEOUT", default_value = "10s", value_name = "DURATION")]
+    #[arg(value_parser = parse_failure_timeout)]
+    pub failure_timeout: Duration,
+
     /// What to log: error, warn, info, debug, or a filter such as info,librdkafka=debug
     #[arg(long, global = true, env = "TALENT_SYNC_LOG", value_name = "FILTER")]
     pub log: Option<String>,
@@ -109,6 +115,12 @@ fn parse_deadline(text: &str) -> Result<Duration> {
     let deadline = humantime::parse_duration(text)?;
     ensure!(deadline <= Duration::from_secs(3_650 * 86_400), "at most 3650 days");
     Ok(deadline)
+}
+
+fn parse_failure_timeout(text: &str) -> Result<Duration> {
+    let timeout = humantime::parse_duration(text)?;
+    ensure!((Duration::from_secs(1)..=Duration::from_secs(3_600)).contains(&timeout), "from 1s to 1h");
+    Ok(timeout)
 }
 
 impl Settings {

@@ -3,16 +3,19 @@
 mod harness;
 mod model;
 
+mod cluster;
 mod commands;
 mod crm_guide;
 mod dead_letters;
 mod decoding;
+mod faults;
 mod gaps;
 mod handbook;
 mod http;
 mod import;
 mod kafka;
 mod observability;
+mod outages;
 mod pin_writes;
 mod properties;
 mod races;

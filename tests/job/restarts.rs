@@ -120,25 +120,17 @@ fn until_caught_up_beside_a_running_job_waits_for_that_job() {
     let job = world.start(&[]);
     world.ok(&["pause"]);
     world.kafka().send(&parents_and([object(1, 1)]));
+    assert_contains(&world.fails(&["run", "--until-caught-up"]), "4 records are unread, and the job is paused");
+    let mut blocker = world.connect();
+    blocker.batch_execute("BEGIN; LOCK chessboard.property_objects IN SHARE MODE").unwrap();
+    world.ok(&["resume"]);
     let catching_up = Job::spawn(world.command(&["run", "--until-caught-up"]));
     catching_up.wait_for_log("waiting as a standby");
-    world.ok(&["resume"]);
+    drop(blocker);
 
     assert_contains(&catching_up.wait().succeeded().stderr, "the other process has caught up");
     job.signal(Signal::SIGKILL);
     assert_eq!(world.kafka().read(UPSERTED).len(), 1);
-}
-
-#[test]
-fn a_writer_that_loses_its_connection_stops() {
-    let world = World::without_kafka();
-    let job = world.start(&[]);
-    world.import(&parents_and([]));
-    world.sql(
-        "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'
-               AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
-    );
-    assert_contains(&job.wait().failed(), "lost the connection to Postgres");
 }
 
 #[test]

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::tls::Tls;
 use super::{Session, parameters, pooler};
+use crate::outage::Outage;
 use crate::secret::Secret;
 
 const SETTING: &str = "--database-url (TALENT_SYNC_DATABASE_URL)";
@@ -95,10 +96,17 @@ impl Database {
     }
 
     pub async fn connect(&self) -> Result<Session> {
+        self.connect_until(CancellationToken::new()).await
+    }
+
+    /// Cancelling `closed` drops the connection, whatever it is doing.
+    pub(super) async fn connect_until(&self, closed: CancellationToken) -> Result<Session> {
         let connect = async {
-            let session = self.open().await?;
+            let session = self.open(closed).await?;
             // Before any setting or lock, which a pooler would hand on to its other clients.
-            let check = async || pooler::ensure_own_sessions(&session.client, &self.open().await?.client).await;
+            let check = async || {
+                pooler::ensure_own_sessions(&session.client, &self.open(CancellationToken::new()).await?.client).await
+            };
             self.has_own_sessions.get_or_try_init(check).await?;
             session.run(SESSION_SETTINGS).await?;
             Ok(session)
@@ -108,14 +116,14 @@ impl Database {
         let for_each_host = self.config.get_connect_timeout().copied().unwrap_or_default();
         let limit = for_each_host.saturating_mul(2 * self.config.get_hosts().len().max(1) as u32 - 1);
         let connected = tokio::time::timeout(limit, connect).await.with_context(|| format!("no answer in {limit:?}"));
-        connected.flatten().with_context(|| format!("cannot connect to Postgres at {self}; check {SETTING}"))
+        connected.flatten().with_context(|| Outage(format!("cannot connect to Postgres at {self}; check {SETTING}")))
     }
 
-    async fn open(&self) -> Result<Session> {
+    async fn open(&self, closed: CancellationToken) -> Result<Session> {
         let (client, mut connection) = self.tls.connect(&self.config).await?;
-        let (notified, closed) = (Arc::new(Notify::new()), CancellationToken::new());
+        let notified = Arc::new(Notify::new());
         let (notify, close_on_exit) = (notified.clone(), closed.clone().drop_guard());
-        tokio::spawn(async move {
+        tokio::spawn(closed.clone().run_until_cancelled_owned(async move {
             let _close_on_exit = close_on_exit;
             let mut messages = stream::poll_fn(|context| connection.poll_message(context));
             while let Some(Ok(message)) = messages.next().await {
@@ -123,7 +131,7 @@ impl Database {
                     notify.notify_one();
                 }
             }
-        });
-        Ok(Session { client, statements: Mutex::default(), notified, closed })
+        }));
+        Ok(Session { client, statements: Mutex::default(), notified, closed, pulse: Arc::default() })
     }
 }

@@ -73,7 +73,7 @@ impl Demo {
             let _stop_the_job = interrupt.clone().drop_guard();
             interrupt.run_until_cancelled(threads::spawn("story", async move || story.tell().await)).await.transpose()
         };
-        let job = Run { until_caught_up: false }.run_until(settings, listener, interrupt.clone());
+        let job = Run::default().run_until(settings, listener, interrupt.clone());
         tokio::try_join!(story, job).map(drop)
     }
 }

@@ -1,42 +1,48 @@
-//! `run`
+//! `run`: serves HTTP throughout, and starts the job again after each outage.
 
+mod goal;
 mod monitor;
 mod standby;
 mod survey;
+mod term;
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use clap::Args;
 use futures_util::future::OptionFuture;
 use talent_sync_api::http::Api;
 use talent_sync_clients::kafka::Kafka;
-use talent_sync_clients::postgres::Database;
-use talent_sync_sinks::relay::Relay;
-use talent_sync_sinks::writer::Writer;
-use talent_sync_sources::survey::{Survey, Surveyor};
+use talent_sync_clients::outage::is_outage;
+use talent_sync_sources::survey::Surveyor;
 use tokio::net::TcpListener;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use self::monitor::Monitor;
+use self::goal::Goal;
 use self::survey::Surveying;
-use crate::job::{Committed, Job, become_writer};
+use self::term::Process;
+use crate::cluster::Cluster;
+use crate::job::{Committed, End};
 use crate::settings::Settings;
+use crate::settings::cluster::ClusterSettings;
 use crate::threads;
 
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8480);
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(8);
 const KAFKA_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(3);
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Run {
     /// Exit once everything that was there at the start is committed and published
     #[arg(long, env = "TALENT_SYNC_UNTIL_CAUGHT_UP")]
-    pub until_caught_up: bool,
+    until_caught_up: bool,
+    #[command(flatten)]
+    cluster: ClusterSettings,
 }
 
 impl Run {
@@ -72,8 +78,9 @@ impl Run {
         interrupt: &CancellationToken,
     ) -> Result<()> {
         let (database, kafka, access) = (settings.database()?, settings.kafka()?, settings.access.access().await?);
+        let mut cluster = Cluster::listen(&settings, &self.cluster).await?;
         let has_key = access.is_some();
-        let api = Api::new(database, kafka.is_some(), access, settings.access.http_timeout);
+        let api = Api::new(database.clone(), kafka.is_some(), access, settings.access.http_timeout);
         if let Some(listener) = listener {
             tracing::info!(address = %listener.local_addr()?, "serving /metrics, /health and the API");
             if !has_key {
@@ -83,63 +90,42 @@ impl Run {
         }
         let committed = watch::Sender::default();
         let start = async {
-            let database = settings.migrated_database().await?;
+            // A database that has never answered most likely has a wrong address, so that is no outage.
+            database.connect().await?;
+            let is_new = ride_out(async || {
+                let session = settings.migrated_database().await?.connect().await?;
+                Ok(Some(session.query_one("SELECT epoch = 0 FROM sync.writer", &[]).await?.get(0)))
+            });
+            let is_new = is_new.await?;
             api.is_migrated.send_replace(true);
-            let surveying = OptionFuture::from(kafka.map(|kafka| self.reach_kafka(kafka, &database, &committed)));
-            let surveying = surveying.await.transpose()?;
-            match &surveying {
-                Some(surveying) => _ = api.surveys.set(surveying.topics.surveys.clone()),
-                None => {
-                    tracing::warn!("no --brokers: serving PIN's changes and commands only; events wait in the outbox")
-                }
-            }
-            let goal = surveying.as_ref().map(|surveying| surveying.topics.surveys.borrow().clone());
-            anyhow::Ok((self.wait_to_write(&settings, &database, goal).await?, database, surveying))
+            OptionFuture::from(kafka.map(|kafka| self.reach_kafka(kafka, is_new, &committed))).await.transpose()
         };
-        let Some((Some(writer), database, surveying)) = interrupt.run_until_cancelled(start).await.transpose()? else {
-            return Ok(());
-        };
-        tracing::info!(%database, workers = settings.workers(), "this process is the writer");
+        let Some(surveying) = interrupt.run_until_cancelled(start).await.transpose()? else { return Ok(()) };
+        let topics = surveying.as_ref().map(|surveying| surveying.topics.clone());
+        match &topics {
+            Some(topics) => _ = api.surveys.set(topics.surveys.clone()),
+            None => tracing::warn!("no --brokers: serving PIN's changes and commands only; events wait in the outbox"),
+        }
 
-        let (unwritable, topics) =
-            (watch::Sender::default(), surveying.as_ref().map(|surveying| surveying.topics.clone()));
-        let mut monitor =
-            Monitor::start(&database, topics.clone(), committed.subscribe(), unwritable.subscribe()).await?;
-        let relay = OptionFuture::from(topics.as_ref().map(|topics| {
-            let (database, kafka, commits) = (database.clone(), topics.kafka.clone(), committed.subscribe());
-            threads::spawn("relay", async move || Relay::new(&database, kafka, unwritable).await?.run(commits).await)
-        }));
-        let relay = async { relay.await.transpose().context("cannot publish the outbox") };
-
-        // The relay ends once the job has, and has published what it left.
-        let finish = interrupt.child_token();
-        let job =
-            Job { settings, database, topics, metrics: Arc::clone(&api.metrics), committed, finish: finish.clone() };
-        let work = pin!(async { tokio::try_join!(job.run(writer), relay) });
-        let _writer = tokio::select! {
-            done = work => done?.0,
-            Err(error) = monitor.run(self.until_caught_up.then_some(&finish)) => return Err(error),
-        };
+        let goal = self.until_caught_up.then(|| Goal::new(topics.as_ref().map(|topics| topics.surveys.clone())));
+        let (metrics, interrupt) = (Arc::clone(&api.metrics), interrupt.clone());
+        let mut process = Process { settings, database, topics, metrics, committed, goal, interrupt };
+        let result =
+            ride_out(async || Ok(matches!(process.serve_term(&mut cluster).await?, End::Finished).then_some(()))).await;
         OptionFuture::from(surveying.map(Surveying::finish)).await;
-        monitor.finish(self.until_caught_up && !interrupt.is_cancelled()).await
+        result
     }
 
     /// Waits for Kafka, so that a restart during an outage keeps lookup and resolve up. Meanwhile
     /// the writer's place stays free for a process that can reach it.
-    async fn reach_kafka(
-        &self,
-        kafka: Kafka,
-        database: &Database,
-        committed: &watch::Sender<Committed>,
-    ) -> Result<Surveying> {
+    async fn reach_kafka(&self, kafka: Kafka, is_new: bool, committed: &watch::Sender<Committed>) -> Result<Surveying> {
         // No waiting mends a setting that librdkafka refuses.
         drop(Surveyor::new(&kafka)?);
-        // On a new database there is nothing to serve, and the likely cause is a wrong address.
-        let is_new = database.connect().await?.query_one("SELECT epoch = 0 FROM sync.writer", &[]).await?.get(0);
         let mut has_warned = false;
         loop {
             match Surveying::start(kafka.clone(), committed.subscribe()).await {
                 Ok(surveying) => return Ok(surveying),
+                // On a new database there is nothing to serve, and the likely cause is a wrong address.
                 Err(error) if is_new || self.until_caught_up => return Err(error),
                 Err(error) if !std::mem::replace(&mut has_warned, true) => {
                     tracing::warn!("{error:#}; serving HTTP only, and trying again")
@@ -149,28 +135,30 @@ impl Run {
             tokio::time::sleep(KAFKA_RETRY).await;
         }
     }
+}
 
-    /// `None` if this process was only to catch up, and the writer has done that for it.
-    async fn wait_to_write(
-        &self,
-        settings: &Settings,
-        database: &Database,
-        goal: Option<Arc<Survey>>,
-    ) -> Result<Option<Writer>> {
-        let is_standby = Notify::new();
-        let on_standby = || {
-            tracing::warn!("another process is the writer of this database; waiting as a standby");
-            is_standby.notify_one();
-        };
-        let caught_up_elsewhere = async {
-            is_standby.notified().await;
-            standby::caught_up_elsewhere(database, goal.as_deref()).await?;
-            tracing::info!("the other process has caught up");
-            Ok(None)
-        };
-        tokio::select! {
-            writer = become_writer(settings, database, on_standby) => writer.map(Some),
-            no_writer = caught_up_elsewhere, if self.until_caught_up => no_writer,
+/// Repeats `attempt` until it gives a value, or fails for anything but an outage.
+async fn ride_out<T>(mut attempt: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
+    let backoff = ExponentialBuilder::new()
+        .with_min_delay(LONGEST_BACKOFF / 64)
+        .with_max_delay(LONGEST_BACKOFF)
+        .without_max_times();
+    let (mut delays, mut last_warning) = (backoff.build(), String::new());
+    loop {
+        let started = Instant::now();
+        match attempt().await {
+            Ok(Some(value)) => return Ok(value),
+            Ok(None) => {}
+            Err(error) if is_outage(&error) => {
+                if started.elapsed() > LONGEST_BACKOFF {
+                    (delays, last_warning) = (backoff.build(), String::new());
+                }
+                if std::mem::replace(&mut last_warning, format!("{error:#}")) != last_warning {
+                    tracing::warn!("{last_warning}; starting again");
+                }
+                tokio::time::sleep(delays.next().unwrap_or(LONGEST_BACKOFF)).await;
+            }
+            Err(error) => return Err(error),
         }
     }
 }

@@ -11,7 +11,8 @@ use talent_sync_model::checkpoint::Checkpoints;
 use talent_sync_sources::survey::{Survey, Surveyor};
 use tokio::sync::watch;
 
-use crate::job::{Committed, Topics};
+use crate::job::Committed;
+use crate::job::member::Topics;
 use crate::threads;
 
 const SURVEY_EVERY: Duration = Duration::from_secs(1);
@@ -32,7 +33,7 @@ impl Surveying {
             keep_surveying(&surveyor, &latest, &committed, &stopping);
             Ok(())
         });
-        Ok(Self { topics: Topics { kafka, surveys, halts: watch::Sender::default() }, stop, stopped: stopped.boxed() })
+        Ok(Self { topics: Topics { kafka, surveys }, stop, stopped: stopped.boxed() })
     }
 
     /// Gives the last checkpoints a moment to reach the consumer group.

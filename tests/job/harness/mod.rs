@@ -3,7 +3,9 @@
 mod broker;
 pub mod events;
 mod inbox;
+mod peers;
 mod process;
+mod proxy;
 mod services;
 
 use std::fmt::Debug;
@@ -20,7 +22,9 @@ use uuid::Uuid;
 
 pub use self::broker::Broker;
 pub use self::events::*;
+pub use self::peers::{FAILURE_TIMEOUT, Peers};
 pub use self::process::{Finished, Job, finish};
+pub use self::proxy::{LostReply, Proxy};
 pub use self::services::{Service, Services, free_ports};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);

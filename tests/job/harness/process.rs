@@ -54,7 +54,15 @@ impl Job {
 
     #[track_caller]
     pub fn wait_for_log(&self, text: &str) {
-        eventually(|| Some(self.log()).filter(|log| !log.contains(text)).map_or(Ok(()), |log| Err((text, log))));
+        self.wait_for_log_from(0, text);
+    }
+
+    /// Looks only beyond the first `earlier` bytes.
+    #[track_caller]
+    pub fn wait_for_log_from(&self, earlier: usize, text: &str) {
+        eventually(|| {
+            Some(self.log()).filter(|log| !log[earlier..].contains(text)).map_or(Ok(()), |log| Err((text, log)))
+        });
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -4,6 +4,7 @@
 
 pub mod handbook;
 pub mod scenario;
+pub mod stored;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -199,6 +200,10 @@ impl Model {
         let has_parents =
             |snapshot: &&Snapshot| snapshot.parents().into_iter().all(|parent| self.shown(parent).is_some());
         self.accepted.get(&key)?.iter().rev().find(has_parents)
+    }
+
+    pub fn is_listed(&self, flat: u32) -> bool {
+        self.shown((OBJECT, flat)).is_some()
     }
 
     fn ancestor(&self, key: Key, kind: usize) -> Option<&Snapshot> {

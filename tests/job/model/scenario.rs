@@ -35,8 +35,7 @@ pub struct Commit {
 
 pub fn history() -> impl Strategy<Value = Vec<Commit>> {
     let pin = prop_oneof![
-        6 => (FLATS, option::weighted(0.7, select(&["Reserved", "Booked", "Sold"][..]))).prop_map(|(flat, to)| Op::PinStatus(flat, to)),
-        4 => (FLATS, option::weighted(0.8, 1..4_u64)).prop_map(|(flat, price)| Op::LocalPrice(flat, price.map(|price| price * 100))),
+        10 => pin_write(FLATS),
         1 => (PARENTS, any::<bool>()).prop_map(|(developer, is_held)| Op::Claim(developer, is_held)),
     ];
     let entry = prop_oneof![
@@ -65,7 +64,14 @@ pub fn history() -> impl Strategy<Value = Vec<Commit>> {
     })
 }
 
-fn snapshot() -> impl Strategy<Value = Snapshot> + Clone {
+pub fn pin_write(flats: std::ops::RangeInclusive<u32>) -> impl Strategy<Value = Op> {
+    prop_oneof![
+        6 => (flats.clone(), option::weighted(0.7, select(&["Reserved", "Booked", "Sold"][..]))).prop_map(|(flat, to)| Op::PinStatus(flat, to)),
+        4 => (flats, option::weighted(0.8, 1..4_u64)).prop_map(|(flat, price)| Op::LocalPrice(flat, price.map(|price| price * 100))),
+    ]
+}
+
+pub fn snapshot() -> impl Strategy<Value = Snapshot> + Clone {
     let key = prop_oneof![(DEVELOPER..OBJECT, PARENTS), (Just(OBJECT), FLATS)];
     let status = select(&["Free", "Free", "Free", "Sold", "Hidden"][..]);
     (
@@ -102,7 +108,7 @@ fn record_key() -> impl Strategy<Value = Key> + Clone {
     ]
 }
 
-fn record() -> impl Strategy<Value = handbook::Entry> + Clone {
+pub fn record() -> impl Strategy<Value = handbook::Entry> + Clone {
     let place = (select(&[11, 11, 11, 12, 12, 13][..]), option::weighted(0.9, (REGIONS, 0..3_u32)));
     (record_key(), 0..3_i64, 0..4_u32, 0..3_u32, 0..4_u32, option::of(0..4_u32), place).prop_map(
         |(key, version, minute, name, code, second_code, (country, region))| handbook::Entry {
