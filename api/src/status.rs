@@ -189,8 +189,7 @@ async fn problems(
     checkpoints: &Checkpoints,
     is_running: bool,
 ) -> Result<Vec<Problem>> {
-    let select = r"SELECT topic, substring(detail FROM '^partition (\d+) ')::integer, kind, detail
-                   FROM sync.topic_problems ORDER BY 1, 2";
+    let select = "SELECT topic, partition, kind, detail FROM sync.topic_problems ORDER BY 1, 2";
     let noted = |row: &tokio_postgres::Row| Problem {
         topic: row.get(0),
         partition: row.get(1),

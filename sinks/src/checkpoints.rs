@@ -46,7 +46,7 @@ impl Writer {
             checkpoints: moves.iter().filter_map(|one| Some(((topic.to_owned(), one.partition), one.to?))).collect(),
             ..Epoch::default()
         };
-        let clear = r"WITH mended AS (DELETE FROM sync.topic_problems WHERE topic = $1 AND substring(detail FROM '^partition (\d+) ')::integer = ANY($2))
+        let clear = "WITH mended AS (DELETE FROM sync.topic_problems WHERE topic = $1 AND partition = ANY($2))
                      DELETE FROM sync.checkpoints WHERE topic = $1 AND partition = ANY($2)";
         self.session().run("BEGIN").await?;
         self.session().execute(clear, &[&topic, &array(moves, |one| one.partition)]).await?;

@@ -9,8 +9,8 @@ use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 use talent_sync_clients::kafka::Kafka;
 use talent_sync_model::kind::Kind;
-use talent_sync_sources::intake::Intake;
-use talent_sync_sources::reader::Reader;
+use talent_sync_sources::intake::{Intake, Wanted};
+use talent_sync_sources::reader::{Reader, Share};
 use talent_sync_sources::survey::Surveyor;
 use tokio::sync::watch;
 
@@ -111,9 +111,7 @@ fn a_topic_recreated_under_a_running_job_halts_with_fewer_records_more_records_o
         world.wait_for("SELECT count(*) FROM chessboard.projects", "1");
         assert_eq!([ROWS, CHECKPOINTS].map(|sql| world.sql(sql)), ["3", "3; 0"]);
 
-        job.stop();
         world.ok(&set(&["--to", "earliest"]));
-        let _job = world.start(&[]);
         world.wait_for(CHECKPOINTS, checkpoints);
         assert_eq!(world.sql(ROWS), (3 + records).to_string());
         world.wait_for(HALTS, "0");
@@ -130,11 +128,19 @@ fn no_record_of_a_topic_recreated_between_two_surveys_is_taken() {
     let kafka = Kafka::new(&world.kafka().address, &world.kafka().prefix, &options, 2, None).unwrap();
     let (_surveyor, surveys) = watch::channel(Arc::new(Surveyor::new(&kafka).unwrap().survey().unwrap()));
     let (intake, halts) = (Arc::new(Intake::new(1)), watch::Sender::default());
-    let reader = Reader::new(&kafka, Kind::Developer, &Default::default(), intake.clone(), halts.clone()).unwrap();
+    let reader = Reader::new(
+        &kafka,
+        Kind::Developer,
+        Share { process: 0, processes: 1 },
+        &Default::default(),
+        intake.clone(),
+        halts.clone(),
+    )
+    .unwrap();
     let reading = std::thread::spawn(move || reader.run(surveys, ()));
     let mut taken = 0;
     let mut take = || {
-        taken += intake.take(false).chunks.iter().map(|chunk| chunk.records()).sum::<usize>();
+        taken += intake.take(Wanted { is_paused: false }).chunks.iter().map(|chunk| chunk.records()).sum::<usize>();
         taken
     };
     eventually(|| futures_util::FutureExt::now_or_never(intake.filled()).ok_or("unread"));
