@@ -33,7 +33,7 @@ async fn main() {
     terminal::start_logging(settings.log_format, settings.log.as_deref().unwrap_or(command.default_log_level()));
     job::crew::hush_network_panics();
     let log_format = settings.log_format;
-    let exit_code = match command.run(settings).await {
+    let exit_code = match Box::pin(command.run(settings)).await {
         Ok(()) => 0,
         // The reader of our output, such as `head`, has seen enough.
         Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == BrokenPipe) => 0,

@@ -79,7 +79,6 @@ impl Command {
             Self::DeadLetters(command) => command.run(settings).await,
             Self::Checkpoints(command) => command.run(settings).await,
             Self::Revoke(revoke) => revoke.run(settings).await,
-            Self::Rebuild(listing) => rebuild::run(settings, listing).await,
             Self::Log(log) => log.run(settings).await,
             Self::Republish { kind } => operate::republish(settings, kind).await,
             Self::Resync(resync) => resync.run(settings).await,

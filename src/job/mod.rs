@@ -101,7 +101,7 @@ impl Job<'_> {
         let own = Member::start(seat, self.topics.clone(), self.settings.epoch_max_events)?;
         let lead = async {
             let (mut feed, mut engine) = self.load(writer, [&mut to_own].into_iter().chain(followers)).await?;
-            self.commit_epochs(writer, &mut feed, &mut engine).await
+            Box::pin(self.commit_epochs(writer, &mut feed, &mut engine)).await
         };
         tokio::select! {
             end = lead => end,

@@ -63,7 +63,7 @@ impl Run {
             tokio::time::sleep(SHUTDOWN_DEADLINE).await;
         };
         tokio::select! {
-            result = self.serve(settings, listener, &interrupt) => result,
+            result = Box::pin(self.serve(settings, listener, &interrupt)) => result,
             () = out_of_time => {
                 tracing::warn!("stopping without waiting longer; the next start does what is not committed or published");
                 Ok(())

@@ -57,7 +57,7 @@ impl Process {
         };
         let (seat, mut followers) = formed?;
         let lost_peer = first_lost(&followers).map(|outage| Err(outage.into()));
-        let end = unless(lost_peer, self.lead(seat, &mut followers)).await;
+        let end = unless(lost_peer, Box::pin(self.lead(seat, &mut followers))).await;
         let outcome = match &end {
             Ok(End::Finished) => Some(Ok(())),
             Err(error) if !is_outage(error) => Some(Err(format!("{error:#}"))),
@@ -118,7 +118,7 @@ impl Process {
         if !followers.is_empty() {
             writer.session().run("DELETE FROM sync.absent_peers").await?;
         }
-        unless(End::of_lease(&writer), self.write(&mut writer, seat, followers)).await
+        unless(End::of_lease(&writer), Box::pin(self.write(&mut writer, seat, followers))).await
     }
 
     /// `None` if this process was only to catch up, and the writer has done that for it.
@@ -173,7 +173,7 @@ impl Process {
         // Only a job that has finished waits for the relay.
         let job = async {
             let _done = job_is_done.drop_guard();
-            match job.run(writer, seat, followers).await {
+            match Box::pin(job.run(writer, seat, followers)).await {
                 Ok(End::Finished) => Ok(()),
                 unfinished => Err(unfinished),
             }
