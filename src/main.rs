@@ -3,6 +3,7 @@
 mod cluster;
 mod commands;
 mod job;
+mod replay;
 mod settings;
 mod terminal;
 mod threads;

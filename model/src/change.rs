@@ -52,16 +52,16 @@ impl Change {
         }
     }
 
-    /// Whether neither the sinks nor the entity's descendants have anything to learn from this.
+    /// Whether neither the sinks, a replay nor the entity's descendants have anything to learn from this.
     pub fn is_idle(&self) -> bool {
-        let inherited = |row: &Option<Row>| row.as_ref().map(Row::lineage);
+        let unpublished = |row: &Option<Row>| row.as_ref().map(|row| (row.lineage(), row.trade()));
         self.write.is_none()
             && self.upserted.is_none()
             && self.events.is_empty()
             && self.letters.is_empty()
             && self.backlog.is_none()
             && self.record.is_none()
-            && inherited(&self.old) == inherited(&self.new)
+            && unpublished(&self.old) == unpublished(&self.new)
     }
 }
 

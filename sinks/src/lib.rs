@@ -6,6 +6,7 @@
 //! ```
 
 pub mod checkpoints;
+pub mod compare;
 pub mod delivery;
 pub mod epoch;
 mod handbook;

@@ -20,11 +20,30 @@ use talent_sync_model::row::Row;
 /// Anything that has a table's columns, its key first.
 pub trait Columns {
     fn visit(&self, visitor: &mut impl ColumnVisitor);
+
+    /// The quoted names of those that an insert writes.
+    fn names(&self) -> Vec<String>
+    where
+        Self: Sized,
+    {
+        Layout::of(self, false).into_iter().map(|(name, _)| name).collect()
+    }
+}
+
+impl<C: Columns> Columns for &C {
+    fn visit(&self, visitor: &mut impl ColumnVisitor) {
+        C::visit(self, visitor);
+    }
 }
 
 impl Columns for Row {
     fn visit(&self, visitor: &mut impl ColumnVisitor) {
         Row::visit(self, visitor);
+        // PIN's, and so never updated. They are null in a new row, unless a rebuild puts it back.
+        if let Some(trade) = self.trade() {
+            visitor.visit("pin_status", Use::Constant, &trade.pin_status);
+            visitor.visit("local_price", Use::Constant, &trade.local_price);
+        }
     }
 }
 
@@ -54,6 +73,26 @@ impl Tuples {
         self.0.put_i16(0);
         let columns = Encoder::encode(row, &mut self.0, false);
         self.0[start..start + 2].copy_from_slice(&columns.to_be_bytes());
+    }
+
+    pub async fn copy(self, session: &Session, statement: &str) -> Result<()> {
+        const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+        const TRAILER: &[u8] = &(-1_i16).to_be_bytes();
+        // Postgres starts on one message while the next is on its way.
+        const MESSAGE_BYTES: usize = 256 << 10;
+
+        let mut tuples = self.0.freeze();
+        if tuples.is_empty() {
+            return Ok(());
+        }
+        let mut sink = pin!(session.client.copy_in(&session.prepare(statement).await?).await?);
+        sink.feed(Bytes::from_static(HEADER)).await?;
+        while !tuples.is_empty() {
+            sink.feed(tuples.split_to(MESSAGE_BYTES.min(tuples.len()))).await?;
+        }
+        sink.feed(Bytes::from_static(TRAILER)).await?;
+        sink.finish().await?;
+        Ok(())
     }
 }
 
@@ -125,13 +164,13 @@ fn is_written(usage: Use, for_update: bool) -> bool {
 }
 
 /// The quoted names and the types of the columns that an insert, or an update, writes.
-struct Layout {
+pub struct Layout {
     for_update: bool,
     columns: Vec<(String, Type)>,
 }
 
 impl Layout {
-    fn of(sample: &impl Columns, for_update: bool) -> Vec<(String, Type)> {
+    pub fn of(sample: &impl Columns, for_update: bool) -> Vec<(String, Type)> {
         let mut layout = Self { for_update, columns: Vec::new() };
         sample.visit(&mut layout);
         layout.columns
@@ -188,23 +227,7 @@ impl Table {
     }
 
     pub async fn insert(&self, session: &Session, tuples: Tuples) -> Result<()> {
-        const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
-        const TRAILER: &[u8] = &(-1_i16).to_be_bytes();
-        // Postgres starts on one message while the next is on its way.
-        const MESSAGE_BYTES: usize = 256 << 10;
-
-        let mut tuples = tuples.0.freeze();
-        if tuples.is_empty() {
-            return Ok(());
-        }
-        let mut sink = pin!(session.client.copy_in(&session.prepare(&self.copy).await?).await?);
-        sink.feed(Bytes::from_static(HEADER)).await?;
-        while !tuples.is_empty() {
-            sink.feed(tuples.split_to(MESSAGE_BYTES.min(tuples.len()))).await?;
-        }
-        sink.feed(Bytes::from_static(TRAILER)).await?;
-        sink.finish().await?;
-        Ok(())
+        tuples.copy(session, &self.copy).await
     }
 
     pub async fn update(&self, session: &Session, records: &Records) -> Result<()> {

@@ -7,11 +7,13 @@ mod generate;
 mod import;
 mod log;
 mod operate;
+mod rebuild;
 mod resync;
 mod revoke;
 mod run;
 mod status;
 mod submit;
+mod verify;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -47,6 +49,10 @@ pub enum Command {
     Checkpoints(checkpoints::CheckpointsCommand),
     /// Disregard one event from now on, such as one with an absurd version
     Revoke(revoke::Revoke),
+    /// Compare the tables with the log, and exit 1 if they differ
+    Verify(verify::Listing),
+    /// Repair the tables from the log, in one commit
+    Rebuild(verify::Listing),
     /// Print logged events, in the form that `import` reads
     Log(log::PrintLog),
     /// Publish every current row of one type again, for a new consumer
@@ -79,6 +85,8 @@ impl Command {
             Self::DeadLetters(command) => command.run(settings).await,
             Self::Checkpoints(command) => command.run(settings).await,
             Self::Revoke(revoke) => revoke.run(settings).await,
+            Self::Verify(listing) => verify::run(settings, listing).await,
+            Self::Rebuild(listing) => rebuild::run(settings, listing).await,
             Self::Log(log) => log.run(settings).await,
             Self::Republish { kind } => operate::republish(settings, kind).await,
             Self::Resync(resync) => resync.run(settings).await,

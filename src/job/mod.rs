@@ -37,6 +37,7 @@ use self::member::{Member, Topics};
 use self::report::Reporter;
 use crate::cluster::link::Link;
 use crate::cluster::{Followers, Seat};
+use crate::replay::repair::upgrade;
 use crate::settings::Settings;
 use crate::terminal::Progress;
 
@@ -97,6 +98,7 @@ impl End {
 impl Job<'_> {
     /// Loads the stored state, and commits epochs from there.
     pub async fn run(self, writer: &mut Writer, seat: Seat, followers: &mut Followers) -> Result<End> {
+        Box::pin(upgrade(writer, self.settings.workers())).await?;
         let (mut to_own, mut from_leader) = Link::pair();
         let own = Member::start(seat, self.topics.clone(), self.settings.epoch_max_events)?;
         let lead = async {

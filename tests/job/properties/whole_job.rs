@@ -55,6 +55,7 @@ fn the_job_agrees_with_the_model_across_workers_races_and_restarts() {
             reached.note(&model);
         }
         world.assert_aggregates_match_rows();
+        world.ok(&["verify"]);
         Ok(())
     };
     seeded(20).run(&history(), check).unwrap();

@@ -1,9 +1,16 @@
+use serde_bytes::Bytes;
+use talent_sync_model::chunk::Chunk;
+use talent_sync_model::kind::Kind;
+use talent_sync_model::log::{Entry, Origin};
+
 use crate::harness::*;
 
 const ABSURD: i64 = i64::MAX;
 
 fn revoke(world: &World, event: &Event) -> String {
-    world.ok(&["revoke", event.value["eventId"].as_str().unwrap()]).stdout
+    let said = world.ok(&["revoke", event.value["eventId"].as_str().unwrap()]).stdout;
+    world.ok(&["verify"]);
+    said
 }
 
 #[test]
@@ -74,4 +81,20 @@ fn a_handbook_replacement_obeys_the_iso_rule_and_renames_its_region() {
     assert_eq!(world.sql("SELECT code FROM sync.dead_letters WHERE state = 'Open'"), "HANDBOOK_SYNC_ISO_CONFLICT");
     world.import(&[country(2, 2), code]);
     assert_eq!(world.sql("SELECT replica_version, iso_alpha2 FROM handbook.countries ORDER BY id"), "1 C1; 2 C2");
+}
+
+#[test]
+fn an_event_logged_during_the_revocation_is_not_lost() {
+    let (world, bad) = (World::without_kafka(), object(1, ABSURD));
+    world.import(&parents_and([object(1, 1), bad.clone()]));
+    // With no job running, this is logged only when the command commits its own entry.
+    let (late, mut chunk) = (object(1, 2).value.to_string(), Chunk::default());
+    chunk.push(&Entry::Record {
+        kind: Kind::PropertyObject,
+        origin: Origin::Talent,
+        value: Some(Bytes::new(late.as_bytes())),
+    });
+    world.queue(&chunk);
+    assert_contains(&revoke(&world, &bad), "Applied 1 more");
+    assert_eq!(world.object(1, "replica_version"), "2");
 }
