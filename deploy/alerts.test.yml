@@ -51,6 +51,21 @@ tests:
         exp_samples:
           - {labels: '{alertname="TalentSyncDown", severity="page"}', value: 1}
 
+  - name: a peer that stays away alerts once for all instances, and one that restarts does not
+    interval: 1m
+    input_series:
+      - {series: 'talent_sync_writer_up{job="talent-sync", instance="a"}', values: '1x20'}
+      - {series: 'talent_sync_absent_peers{job="talent-sync", instance="a"}', values: '0 1 0 1x17'}
+      - {series: 'talent_sync_absent_peers{job="talent-sync", instance="b"}', values: '0 1 0 1x17'}
+    promql_expr_test:
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 1m
+        exp_samples: []
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples:
+          - {labels: '{alertname="TalentSyncPeerAbsent", severity="warning"}', value: 1}
+
   - name: no process to scrape
     interval: 1m
     input_series:

@@ -44,6 +44,14 @@ groups:
         annotations:
           summary: No job is the writer of the database
 
+      # A warning, as a standby may be writing. If none is, TalentSyncDown pages.
+      - alert: TalentSyncPeerAbsent
+        expr: max without (instance) (talent_sync_absent_peers) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A cluster is waiting for one of its processes; talent-sync status names it
+
       # An idle job commits nothing, so this asks for work that is left undone.
       - alert: TalentSyncNotCommitting
         expr: >

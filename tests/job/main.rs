@@ -8,6 +8,7 @@ mod commands;
 mod crm_guide;
 mod dead_letters;
 mod decoding;
+mod deploy;
 mod faults;
 mod gaps;
 mod handbook;
