@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::ConsumerContext;
@@ -31,7 +31,7 @@ const FIXED: [(&str, &str); 8] = [
 ];
 
 /// Settings that suit the job, which `-X` can change.
-const DEFAULTS: [(&str, &str); 9] = [
+const DEFAULTS: [(&str, &str); 10] = [
     ("client.id", "talent-sync"),
     ("check.crcs", "true"),
     // By default a full queue stops fetching for a second, which starves a backfill.
@@ -42,6 +42,8 @@ const DEFAULTS: [(&str, &str); 9] = [
     ("linger.ms", "2"),
     // The broker decides what is too large, not the client.
     ("message.max.bytes", "16777216"),
+    // A transaction is often told to retry for a moment, while the one before it ends.
+    ("retry.backoff.ms", "20"),
     ("socket.nagle.disable", "true"),
 ];
 
@@ -76,13 +78,20 @@ impl Kafka {
         ensure!(prefix.chars().all(is_legal), "--topic-prefix may hold only letters, digits, '.', '-' and '_'");
         let parse = |option: &String| {
             // The text is not repeated, as it may be a password.
-            let (key, value) = option.split_once('=').ok_or_else(|| anyhow!("-X takes key=value"))?;
+            let pair = option.split_once(" = ").filter(|(key, _)| key.chars().all(is_legal)).or(option.split_once('='));
+            let pair = pair.filter(|(key, _)| key.chars().all(is_legal));
+            let (key, value) = pair.context("-X takes key=value, as does each line of --kafka-options-file")?;
+            ensure!(key != "transactional.id", "-X cannot change {key}: the job could reorder events");
             if let Some((_, fixed)) = FIXED.iter().find(|(name, fixed)| *name == key && *fixed != value) {
                 bail!("-X cannot change {key} from {fixed}: the job could lose or reorder events");
             }
             Ok((key.to_owned(), value.to_owned()))
         };
-        let options = options.iter().filter(|option| !option.is_empty()).map(parse).collect::<Result<_>>()?;
+        let options: Vec<_> = options.iter().filter(|option| !option.is_empty()).map(parse).collect::<Result<_>>()?;
+        let has = |start: &str| options.iter().any(|(key, _)| key.starts_with(start));
+        if (has("ssl.") || has("sasl.")) && !has("security.protocol") {
+            tracing::warn!("Kafka is reached in plain text: the ssl and sasl options need -X security.protocol");
+        }
         let (brokers, prefix) = (brokers.to_owned(), prefix.to_owned());
         Ok(Self {
             brokers,
@@ -99,13 +108,24 @@ impl Kafka {
         Self { domain, ..self.clone() }
     }
 
+    /// The same settings, with `options` above the user's.
+    pub fn with_options<'a>(&self, options: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let mut kafka = self.clone();
+        kafka.options.extend(options.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())));
+        kafka
+    }
+
     /// The name that a topic or a group has on the broker.
     pub fn prefixed(&self, name: &str) -> String {
         format!("{}{name}", self.prefix)
     }
 
     pub fn client<T: FromClientConfigAndContext<C>, C: ClientContext>(&self, context: C) -> Result<T> {
+        // Left to librdkafka, OpenSSL would free its state at exit, under threads that still use it.
+        openssl::init();
         let mut config = ClientConfig::new();
+        // The logger filters, and needs lines that it does not show.
+        config.set_log_level(RDKafkaLogLevel::Debug);
         config.set("bootstrap.servers", &self.brokers);
         config.set("group.id", self.prefixed(&self.domain.consumer_group()));
         let options = self.options.iter().map(|(key, value)| (key.as_str(), value.as_str()));
@@ -115,7 +135,8 @@ impl Kafka {
         config.create_with_context(context).map_err(|error| match error {
             // The error's own text repeats the value.
             KafkaError::ClientConfig(_, cause, key, _) => anyhow!("-X {key}: {cause}"),
-            error => anyhow!(error).context("cannot create a Kafka client; check the -X options"),
+            // As text, since a `KafkaError` would count as an outage.
+            error => anyhow!("cannot create a Kafka client; check the -X options: {error}"),
         })
     }
 
@@ -165,6 +186,10 @@ pub struct Logger {
 }
 
 impl Logger {
+    fn note(&self, error: &str) {
+        *self.last_error.lock().expect("no panic while noting an error") = Some(error.to_owned());
+    }
+
     pub fn last_error(&self) -> Option<String> {
         self.last_error.lock().expect("no panic while noting an error").clone()
     }
@@ -173,13 +198,17 @@ impl Logger {
 impl ClientContext for Logger {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(target: "librdkafka", facility, "{message}");
+        // A port that expects TLS just hangs up at the first request, which librdkafka does not count as an error.
+        if facility == "FAIL" && message.contains("Disconnected") && message.contains("APIVERSION_QUERY") {
+            self.note("the broker hung up at once; if its port expects TLS, set -X security.protocol");
+        }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
         use RDKafkaErrorCode::{AllBrokersDown, PartitionEOF};
         if !matches!(error.rdkafka_error_code(), Some(PartitionEOF | AllBrokersDown)) {
             tracing::debug!(target: "librdkafka", %error, "{reason}");
-            *self.last_error.lock().expect("no panic while noting an error") = Some(reason.to_owned());
+            self.note(reason);
         }
     }
 }

@@ -14,6 +14,8 @@ mod letters;
 mod locks;
 pub mod messages;
 pub mod migrate;
+mod outbox;
+pub mod parked;
 pub mod relay;
 pub mod share;
 mod tables;

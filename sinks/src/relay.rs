@@ -1,68 +1,129 @@
 //! Publishes the outbox.
 //!
-//! Chunks go out in the order of their ids, which the one writer assigns in commit order. A chunk
-//! is deleted only once the broker has all of it, so a crash sends some messages again, byte for
-//! byte, and loses none. A topic that cannot be written keeps its chunks, and the others flow.
+//! Chunks go out in the order of their ids, a window of them in each Kafka transaction. They are
+//! deleted only once that has committed, so a crash sends some messages again, byte for byte, and
+//! loses none. A topic that cannot be written keeps its chunks, and the others flow.
+//!
+//! Every relay of a database has the same transactional id, so the broker takes messages only from
+//! the courier that fenced last. A relay reads the outbox after it fences, never before. One that
+//! wakes from a freeze therefore finds its queued messages refused, and cannot send them again: its
+//! session is gone, or the outbox has moved on.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use talent_sync_clients::kafka::{Kafka, ProblemKind, TopicProblem};
-use talent_sync_clients::postgres::{Session, array, sealed_chunk};
-use talent_sync_model::chunk::Chunk;
+use talent_sync_clients::outage::Outage;
+use talent_sync_clients::postgres::Session;
+use talent_sync_model::kind::Domain;
+use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use crate::delivery::{Courier, Outgoing};
-use crate::messages::{Message, Topic};
+use crate::delivery::{FencedCourier, Undelivered};
+use crate::messages::Topic;
+use crate::outbox::Window;
 
-const WINDOW_CHUNKS: i64 = 32;
-const RECHECK_TOPICS: Duration = Duration::from_secs(5);
+const WINDOW_MAX_CHUNKS: i64 = 32;
+/// A refusal aborts the whole transaction, so those that look for one are short.
+const ONE_BY_ONE_MAX_MESSAGES: usize = 100;
+const RECHECK_EVERY: Duration = Duration::from_secs(5);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
 
 pub struct Relay {
     session: Session,
     kafka: Kafka,
-    courier: Courier,
-    /// Topics, without their prefix, whose chunks stay in the outbox; and why.
+    transactional_id: String,
+    /// One that has fenced, and has not failed since.
+    courier: Option<FencedCourier>,
+    /// One after a failure, which is then known to be about that chunk's topic. Each success doubles it.
+    window_chunks: i64,
+    /// The broker refuses whole batches. Up to this chunk, messages go alone, to find those at fault.
+    one_by_one_through: Option<i64>,
+    /// Topics, with their prefix, whose chunks stay in the outbox; and why.
     unwritable: BTreeMap<String, String>,
-    checked_at: Instant,
+    /// `None` when a check is due.
+    topics_checked_at: Option<Instant>,
+    is_kafka_away: bool,
     problems: watch::Sender<Vec<TopicProblem>>,
 }
 
 impl Relay {
+    /// The relay never reconnects: ending `session` is how a newer writer stops it.
     pub async fn new(session: Session, kafka: Kafka, problems: watch::Sender<Vec<TopicProblem>>) -> Result<Self> {
-        let courier = Courier::new(&kafka)?;
-        let mut relay =
-            Self { session, kafka, courier, unwritable: BTreeMap::new(), checked_at: Instant::now(), problems };
-        relay.check_topics().await?;
-        Ok(relay)
+        let database: String = session.query_one("SELECT current_database()::text", &[]).await?.get(0);
+        Ok(Self {
+            transactional_id: kafka.prefixed(&format!("{}-{database}", Domain::Chessboard.consumer_group())),
+            session,
+            kafka,
+            courier: None,
+            window_chunks: WINDOW_MAX_CHUNKS,
+            one_by_one_through: None,
+            unwritable: BTreeMap::new(),
+            topics_checked_at: None,
+            is_kafka_away: false,
+            problems,
+        })
     }
 
     /// Publishes after each change of `commits`. When its sender is dropped, publishes what is left
-    /// and returns. This blocks its thread, so give it one of its own.
+    /// and returns. It fails promptly when the session ends, whatever the broker is doing. This
+    /// blocks its thread, so give it one of its own.
     pub async fn run<T>(mut self, mut commits: watch::Receiver<T>) -> Result<()> {
-        let mut is_last_round = false;
-        loop {
-            while self.publish_window().await? {}
-            if is_last_round {
-                return Ok(());
+        let closed = self.session.closed();
+        let publish = async {
+            let mut is_last_round = false;
+            loop {
+                while self.step().await? {}
+                if is_last_round {
+                    return Ok(());
+                }
+                is_last_round = matches!(tokio::time::timeout(RECHECK_EVERY, commits.changed()).await, Ok(Err(_)));
             }
-            is_last_round = matches!(tokio::time::timeout(RECHECK_TOPICS, commits.changed()).await, Ok(Err(_)));
+        };
+        tokio::select! {
+            biased;
+            () = closed => bail!(session_lost()),
+            result = publish => result,
         }
     }
 
-    async fn check_topics(&mut self) -> Result<()> {
-        self.checked_at = Instant::now();
-        let topics: Vec<_> = Topic::all().map(Topic::spec).collect();
-        let refused = self.kafka.ensure_topics(&topics).await?;
-        self.set_unwritable(refused.into_iter().collect());
-        Ok(())
+    /// Returns whether there is more to do at once.
+    async fn step(&mut self) -> Result<bool> {
+        let is_due = |at: Instant| !self.unwritable.is_empty() && at.elapsed() >= RECHECK_EVERY;
+        if self.topics_checked_at.is_none_or(is_due) && !self.check_topics().await? {
+            tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+            return Ok(!self.read_window().await?.0.is_empty());
+        }
+        match self.courier.take() {
+            Some(courier) => self.publish_window(courier).await,
+            None => self.fence().await,
+        }
     }
 
-    fn set_unwritable(&mut self, unwritable: BTreeMap<String, String>) {
-        self.unwritable = unwritable;
+    /// Returns whether Kafka answers.
+    async fn check_topics(&mut self) -> Result<bool> {
+        // It blocks while the broker is away, and must not keep the relay from ending.
+        let (kafka, topics) = (self.kafka.clone(), Topic::all().map(Topic::spec).collect::<Vec<_>>());
+        let checked =
+            tokio::task::spawn_blocking(move || Handle::current().block_on(kafka.ensure_topics(&topics))).await?;
+        let was_away = std::mem::replace(&mut self.is_kafka_away, checked.is_err());
+        match checked {
+            Ok(refused) => {
+                self.unwritable.clear();
+                self.hold(refused.into_iter().map(|(topic, cause)| (self.kafka.prefixed(&topic), cause)).collect());
+            }
+            Err(error) if !was_away => tracing::warn!("messages wait in the outbox: {error:#}"),
+            Err(_) => {}
+        }
+        Ok(!self.is_kafka_away)
+    }
+
+    fn hold(&mut self, mut topics: BTreeMap<String, String>) {
+        self.unwritable.append(&mut topics);
+        self.topics_checked_at = Some(Instant::now());
         let problems = self.unwritable.iter().map(|(topic, cause)| TopicProblem {
-            topic: self.kafka.prefixed(topic),
+            topic: topic.clone(),
             partition: None,
             kind: ProblemKind::Unwritable,
             detail: format!("cannot be created or written, so its messages stay in the outbox: {cause}"),
@@ -70,78 +131,82 @@ impl Relay {
         self.problems.send_replace(problems.collect());
     }
 
-    /// Returns whether there may be more to publish.
-    async fn publish_window(&mut self) -> Result<bool> {
-        if !self.unwritable.is_empty()
-            && self.checked_at.elapsed() >= RECHECK_TOPICS
-            && let Err(error) = self.check_topics().await
-        {
-            tracing::warn!("{error:#}");
-        }
-        let window = self.read_window().await?;
-        if window.is_empty() {
+    async fn fence(&mut self) -> Result<bool> {
+        let every_topic = self.kafka.prefixed("pin.*");
+        if self.unwritable.contains_key(&every_topic) {
             return Ok(false);
         }
-        let mut messages = Vec::new();
-        for stored in &window {
-            for message in stored.chunk.iter() {
-                let (key, value): Message = message?;
-                messages.push(Outgoing { topic: &stored.prefixed_topic, key, value });
+        self.ensure_session().await?;
+        let courier = FencedCourier::new(&self.kafka, &self.transactional_id, self.one_by_one_through.is_some())?;
+        match courier.fence(&|| !self.session.client.is_closed()) {
+            Ok(()) => self.courier = Some(courier),
+            Err(error) => {
+                self.ensure_session().await?;
+                if self.check_topics().await? {
+                    let cause = format!(
+                        "Kafka starts no transaction for the transactional id {}; check its ACL, and the \
+                         broker's transaction.state.log settings: {error:#}",
+                        self.transactional_id
+                    );
+                    self.hold([(every_topic, cause)].into());
+                } else {
+                    self.topics_checked_at = None;
+                }
             }
         }
-        let undelivered = self.courier.deliver(&messages)?;
-
-        let (held, done): (Vec<_>, Vec<_>) =
-            window.iter().partition(|stored| undelivered.unwritable.contains_key(&stored.prefixed_topic));
-        let parked: Vec<_> = undelivered.refused.iter().map(|(index, cause)| (&messages[*index], cause)).collect();
-        self.settle(&array(&done, |stored| stored.id), &parked).await?;
-        if !held.is_empty() {
-            let causes = held
-                .iter()
-                .map(|stored| (stored.topic.clone(), undelivered.unwritable[&stored.prefixed_topic].clone()));
-            self.set_unwritable(self.unwritable.clone().into_iter().chain(causes).collect());
-            self.checked_at = Instant::now();
-        }
-        Ok(window.len() as i64 == WINDOW_CHUNKS)
+        Ok(true)
     }
 
-    async fn read_window(&self) -> Result<Vec<StoredChunk>> {
-        let select =
-            "SELECT id, topic, format, records, bytes FROM sync.outbox WHERE topic <> ALL($1) ORDER BY id LIMIT $2";
-        let skipped: Vec<_> = self.unwritable.keys().collect();
-        let rows = self.session.query(select, &[&skipped, &WINDOW_CHUNKS]).await?;
-        let open = |row: tokio_postgres::Row| {
-            let (id, topic): (i64, String) = (row.get("id"), row.get("topic"));
-            let chunk = sealed_chunk(&row).open().with_context(|| format!("cannot read row {id} of sync.outbox"))?;
-            Ok(StoredChunk { id, prefixed_topic: self.kafka.prefixed(&topic), topic, chunk })
-        };
-        rows.into_iter().map(open).collect()
+    /// A relay that has lost its session should neither disturb its successor nor blame Kafka.
+    async fn ensure_session(&self) -> Result<()> {
+        self.session.run("SELECT").await.with_context(session_lost)
     }
 
-    /// Deletes published chunks, and in the same statement parks the messages that were refused.
-    async fn settle(&self, published: &[i64], parked: &[(&Outgoing<'_>, &String)]) -> Result<()> {
-        let settle = "WITH published AS (DELETE FROM sync.outbox WHERE id = ANY($1))
-                      INSERT INTO sync.parked_messages (topic, key, value, cause)
-                      SELECT * FROM unnest($2::text[], $3::text[], $4::bytea[], $5::text[])";
-        let (topics, keys) = (array(parked, |(message, _)| message.topic), array(parked, |(message, _)| message.key));
-        let (values, causes) = (array(parked, |(message, _)| message.value), array(parked, |(_, cause)| cause));
-        self.session.execute(settle, &[&published, &topics, &keys, &values, &causes]).await?;
-        if let Some((Outgoing { topic, key, .. }, cause)) = parked.first() {
-            tracing::error!(
-                messages = parked.len(),
-                topic,
-                key,
-                cause,
-                "Kafka refuses messages; see sync.parked_messages"
-            );
+    async fn read_window(&self) -> Result<Window> {
+        let chunks = if self.one_by_one_through.is_some() { 1 } else { self.window_chunks };
+        Window::read(&self.session, &self.kafka, &self.unwritable.keys().collect::<Vec<_>>(), chunks).await
+    }
+
+    /// Keeps `courier` if it can go on.
+    async fn publish_window(&mut self, courier: FencedCourier) -> Result<bool> {
+        let window = self.read_window().await?;
+        let last_id = window.0.last().map(|stored| stored.id);
+        if self.one_by_one_through.take_if(|through| last_id.is_none_or(|id| id > *through)).is_some() {
+            return Ok(true);
         }
-        Ok(())
+        if last_id.is_none() {
+            self.courier = Some(courier);
+            return Ok(false);
+        }
+        let (messages, is_one_by_one) = (window.messages()?, self.one_by_one_through.is_some());
+        let count = if is_one_by_one { messages.len().min(ONE_BY_ONE_MAX_MESSAGES) } else { messages.len() };
+        match courier.deliver(&messages[..count], &|| !self.session.client.is_closed()) {
+            Ok(undelivered) if undelivered.is_empty() => {
+                self.courier = Some(courier);
+                if count < messages.len() {
+                    window.take_out(&self.session, count, &[]).await?;
+                } else {
+                    window.delete(&self.session).await?;
+                }
+                let was_full = window.0.len() as i64 == self.window_chunks;
+                self.window_chunks = (2 * self.window_chunks).min(WINDOW_MAX_CHUNKS);
+                return Ok(was_full || is_one_by_one);
+            }
+            Ok(Undelivered { unwritable, .. }) if !unwritable.is_empty() => self.hold(unwritable),
+            Ok(Undelivered { refused, .. }) if is_one_by_one => window.take_out(&self.session, 0, &refused).await?,
+            Ok(_) => self.one_by_one_through = last_id,
+            Err(error) => {
+                self.ensure_session().await?;
+                tracing::warn!(messages = count, "Kafka did not commit some messages; sending them again: {error:#}");
+                (self.window_chunks, self.topics_checked_at) = (1, None);
+                drop(courier);
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+            }
+        }
+        Ok(true)
     }
 }
 
-struct StoredChunk {
-    id: i64,
-    topic: String,
-    prefixed_topic: String,
-    chunk: Chunk,
+fn session_lost() -> Outage {
+    Outage("lost the connection to Postgres".into())
 }

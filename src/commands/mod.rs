@@ -7,6 +7,7 @@ mod generate;
 mod import;
 mod log;
 mod operate;
+mod outbox;
 mod rebuild;
 mod resync;
 mod revoke;
@@ -53,6 +54,9 @@ pub enum Command {
     Verify(verify::Listing),
     /// Repair the tables from the log, in one commit
     Rebuild(verify::Listing),
+    /// See the messages that Kafka refused, and send them again
+    #[command(subcommand)]
+    Outbox(outbox::Outbox),
     /// Print logged events, in the form that `import` reads
     Log(log::PrintLog),
     /// Publish every current row of one type again, for a new consumer
@@ -87,6 +91,7 @@ impl Command {
             Self::Revoke(revoke) => revoke.run(settings).await,
             Self::Verify(listing) => verify::run(settings, listing).await,
             Self::Rebuild(listing) => rebuild::run(settings, listing).await,
+            Self::Outbox(command) => command.run(settings).await,
             Self::Log(log) => log.run(settings).await,
             Self::Republish { kind } => operate::republish(settings, kind).await,
             Self::Resync(resync) => resync.run(settings).await,

@@ -20,6 +20,7 @@ mod outages;
 mod pin_writes;
 mod properties;
 mod races;
+mod relay;
 mod repair;
 mod replication;
 mod restarts;

@@ -8,7 +8,7 @@ fn kafka_works_over_tls_with_scram_and_names_a_wrong_password_or_certificate() {
     let (world, password) = (World::on(&services), services.read("tls/password"));
     let options = format!(
         "# Written on Windows\r\nsecurity.protocol=SASL_SSL\r\nssl.ca.location={}\r\n\r\n\
-         sasl.mechanism=SCRAM-SHA-512\r\nsasl.username=pin\r\nsasl.password={password}\r\n",
+         sasl.mechanism=SCRAM-SHA-512\r\nsasl.username = pin\r\nsasl.password={password}\r\n",
         services.path("tls/ca.crt")
     );
     let (options, port) = (file(options.as_bytes()), services.read("kafka-tls.port"));
@@ -33,6 +33,7 @@ fn kafka_works_over_tls_with_scram_and_names_a_wrong_password_or_certificate() {
             "certificate verify failed",
         ),
         (run(&["-X", "ssl.ca.location=/no/such.crt"]), "ssl.ca.location"),
+        (run(&["-X", "security.protocol=plaintext"]), "security.protocol"),
     ];
     for (job, cause) in refusals {
         let error = job.wait().failed();

@@ -4,7 +4,7 @@ use crate::harness::*;
 #[test]
 fn a_misplaced_or_badly_quoted_secret_is_not_repeated() {
     let world = World::without_kafka();
-    let (empty, options) = (file(b"\n"), file(b"sasl.password hunter\n"));
+    let (empty, options) = (file(b"\n"), file(b"sasl.password hunter==\n"));
     let (empty, options) = (empty.path().to_str().unwrap(), options.path().to_str().unwrap());
     let cases: [(&[&str], &str); 9] = [
         (&["--database-url", "postgres://pin:a@hunter@127.0.0.1/pin"], "write @ as %40"),
