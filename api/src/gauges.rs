@@ -53,6 +53,10 @@ pub fn gauges(status: Option<Status>, is_kafka_up: Option<bool>) -> Vec<MetricFa
     gauges.set_each("talent_sync_waits", "Waits for a parent", "state", status.waits);
     gauges.set_each("talent_sync_open_dead_letters", "Open dead letters", "code", status.open_dead_letters);
 
+    let live = status.unread_records.map(|all| ("live", (all - status.unread_history_records).max(0)));
+    let lanes = live.into_iter().chain([("history", status.unread_history_records)]);
+    gauges.set_each("talent_sync_lane_unread_records", "Unread offsets in each lane", "lane", lanes);
+
     let problems = |kind| (kind, status.problems.iter().filter(|problem| problem.kind == kind).count() as i64);
     let problems = ProblemKind::ALL.map(ProblemKind::as_str).map(problems);
     gauges.set_each("talent_sync_topic_problems", "Topics and partitions that cannot be used", "kind", problems);

@@ -20,6 +20,7 @@ pub struct Metrics {
     by_domain: [DomainMetrics; 2],
     unknown_enum_values: Mutex<HashSet<(String, String)>>,
     pub auto_restores: IntCounter,
+    lane_records: IntCounterVec,
     pub pin_changes: IntCounter,
     pub commits: IntCounter,
     pub lock_back_offs: IntCounter,
@@ -50,7 +51,8 @@ impl Default for Metrics {
             registered(&registry, IntCounterVec::new(Opts::new(name, help), labels))
         };
         let seconds = |name, help| HistogramOpts::new(name, help).buckets(SECONDS.into());
-        let commit_lag = seconds("talent_sync_commit_lag_seconds", "From a record's Kafka timestamp to its commit");
+        let commit_lag =
+            seconds("talent_sync_commit_lag_seconds", "From a live record's Kafka timestamp to its commit");
         let http = seconds("talent_sync_http_request_duration_seconds", "Time to answer an HTTP request");
         let by_domain = [Domain::Chessboard, Domain::Handbook].map(|domain| {
             let name = |what| format!("{}_sync_{what}_total", domain.as_str());
@@ -65,6 +67,7 @@ impl Default for Metrics {
             by_domain,
             unknown_enum_values: Mutex::default(),
             auto_restores: counter("handbook_sync_auto_restores_total", "Archived records that a newer event restored"),
+            lane_records: counters("talent_sync_lane_records_total", "Committed Kafka records", &["lane"]),
             pin_changes: counter("talent_sync_pin_changes_total", "Logged changes of pin_status or local_price"),
             commits: counter("talent_sync_commits_total", "Committed epochs"),
             lock_back_offs: counter("talent_sync_lock_back_offs_total", "Times that a commit gave way to PIN's lock"),
@@ -77,11 +80,17 @@ impl Default for Metrics {
             registry,
         };
         Domain::ALL.iter().for_each(|domain| metrics.count_events(*domain, Tally::default()));
+        metrics.count_lanes(0, 0);
         metrics
     }
 }
 
 impl Metrics {
+    pub fn count_lanes(&self, live: u64, history: u64) {
+        self.lane_records.with_label_values(&["live"]).inc_by(live);
+        self.lane_records.with_label_values(&["history"]).inc_by(history);
+    }
+
     pub fn count_events(&self, domain: Domain, tally: Tally) {
         let counted = &self.by_domain[domain as usize];
         let Tally { applied, stale, waiting, dead, tombstones } = tally;

@@ -30,6 +30,8 @@ pub struct Status {
     pub partitions: Vec<Partition>,
     /// `None` without a word from Kafka.
     pub unread_records: Option<i64>,
+    /// How many of those are the history of a first load. The rest are live.
+    pub unread_history_records: i64,
     pub unread_handbook_records: Option<i64>,
     pub problems: Vec<Problem>,
     pub waiting_entities: i64,
@@ -52,6 +54,7 @@ pub struct Partition {
     pub partition: i32,
     pub next_offset: Option<i64>,
     pub unread: Option<i64>,
+    pub unread_history: i64,
     /// Offsets that cannot be read until an upstream transaction ends.
     pub blocked: Option<i64>,
     /// `None` without a word from Kafka.
@@ -128,6 +131,7 @@ impl Status {
             lag_seconds: totals.get("lag"),
             newest_handbook_event_at: totals.get("newest_handbook_event_at"),
             handbook_lag_seconds: totals.get("handbook_lag"),
+            unread_history_records: checkpoints.values().map(|at| at.unread_history()).sum(),
             unread_handbook_records: survey.map(|survey| survey.unread_of(Domain::Handbook, &checkpoints)),
             unread_records: survey.map(|_| partitions.iter().filter_map(|partition| partition.unread).sum()),
             partitions,
@@ -162,6 +166,7 @@ fn partitions(checkpoints: &Checkpoints, survey: Option<&Survey>, problems: &[Pr
     }
     let partition = |(key, counts): (_, Option<(i64, i64)>)| {
         let next_offset = checkpoints.get(&key).map(|at| at.next_offset);
+        let unread_history = checkpoints.get(&key).map_or(0, |at| at.unread_history());
         let (topic, partition) = key;
         let halts = |problem: &Problem| {
             problem.kind == ProblemKind::Halted.as_str()
@@ -176,7 +181,7 @@ fn partitions(checkpoints: &Checkpoints, survey: Option<&Survey>, problems: &[Pr
             Some(_) => Some(PartitionState::Behind),
         };
         let (unread, blocked) = counts.unzip();
-        Partition { topic, partition, next_offset, unread, blocked, state }
+        Partition { topic, partition, next_offset, unread, unread_history, blocked, state }
     };
     counts.into_iter().map(partition).collect()
 }

@@ -2,6 +2,7 @@
 //!
 //! This is a fold and not a maximum: the finality of a sale and the price events depend on every
 //! accepted snapshot, in log order. Of two snapshots with one version, the first in the log wins.
+//! History that has been overtaken is judged against the history before it alone.
 //! Only a revocation lowers the guard, and the revoked event is stale ever after.
 
 use std::cell::RefCell;
@@ -41,6 +42,13 @@ struct Verdicts {
     stale: Vec<Account>,
 }
 
+impl Verdicts {
+    fn link(&mut self, child: &Snapshot, linked: Parents) {
+        let new_parents = child.body.parents().iter().filter(|parent| !linked.contains(*parent));
+        self.links.extend(new_parents.map(|parent| ((parent, child.id), 1)));
+    }
+}
+
 pub fn accept(inputs: Stream<'_, Input>) -> Accepted<'_> {
     let no_updates = nothing::<()>(inputs.scope());
     let inputs = inputs.exchange(|input| input.entity.id.hashed());
@@ -66,6 +74,8 @@ pub fn accept(inputs: Stream<'_, Input>) -> Accepted<'_> {
 struct Guard {
     /// No version means that the only one was revoked.
     newest: IndexMap<Id, (Option<Version>, Parents), foldhash::fast::RandomState>,
+    /// The highest version in the history so far, of each entity that live events have overtaken.
+    overtaken: foldhash::HashMap<Id, Option<Version>>,
     /// `(entity, event)`
     revoked: foldhash::HashSet<(Id, Id)>,
 }
@@ -75,18 +85,24 @@ impl Guard {
     fn admit(&mut self, input: &mut Input, verdicts: &mut Verdicts) -> bool {
         let (entity, domain) = (input.entity, input.entity.kind.domain());
         match &mut input.action {
-            Action::Snapshot(snapshot) => {
+            Action::Snapshot(snapshot) | Action::Overtaking(snapshot) | Action::History(snapshot) => {
+                let snapshot = snapshot.clone();
                 let is_revoked = self.revoked.contains(&(entity.id, snapshot.event_id));
-                if is_revoked || !self.set(entity, Some(snapshot), |newest| newest < Some(snapshot.version), verdicts) {
+                if is_revoked || !self.accepts(&mut input.action, &snapshot, verdicts) {
                     verdicts.stale.push((input.command, domain));
-                    input.action = Action::Stale(snapshot.clone());
+                    input.action = Action::Stale(snapshot);
                     return domain == Domain::Handbook && !is_revoked;
                 }
             }
+            Action::HistoryLoaded => return self.overtaken.remove(&entity.id).is_some(),
             // What waits can be below a revoked version that still shows.
             Action::StoredSnapshot(snapshot) => _ = self.set(entity, Some(snapshot), |_| true, verdicts),
             Action::StoredBacklog(backlog) => {
                 self.revoked.extend(backlog.revoked.event_ids.iter().map(|event_id| (entity.id, *event_id)));
+                if let Some(overtaking) = &backlog.overtaking {
+                    self.overtaken.insert(entity.id, overtaking.history_version());
+                    overtaking.snapshots().for_each(|snapshot| verdicts.link(snapshot, Parents::default()));
+                }
                 if backlog.revoked.is_vacant {
                     self.set(entity, None, |_| true, verdicts);
                 }
@@ -95,6 +111,7 @@ impl Guard {
                 if !self.revoked.insert((entity.id, revocation.event_id)) {
                     return false;
                 }
+                self.overtaken.remove(&entity.id);
                 let Revocation { replacement, version, is_overtaken, .. } = Arc::make_mut(revocation);
                 replacement.take_if(|other| self.revoked.contains(&(entity.id, other.event_id)));
                 *is_overtaken = !self.set(entity, replacement.as_ref(), |newest| newest <= Some(*version), verdicts);
@@ -102,6 +119,28 @@ impl Guard {
             _ => {}
         }
         true
+    }
+
+    fn accepts(&mut self, action: &mut Action, snapshot: &Arc<Snapshot>, verdicts: &mut Verdicts) -> bool {
+        let (entity, version) = (snapshot.entity(), Some(snapshot.version));
+        if let Action::History(_) = action {
+            match self.overtaken.get_mut(&entity.id) {
+                None => *action = Action::Snapshot(snapshot.clone()),
+                Some(history) if *history >= version => return false,
+                Some(history) => {
+                    *history = version;
+                    verdicts.link(snapshot, Parents::default());
+                    self.set(entity, Some(snapshot), |newest| newest <= version, verdicts);
+                    return true;
+                }
+            }
+        }
+        let mut before = None;
+        let is_accepted = self.set(entity, Some(snapshot), |newest| *before.insert(newest) < version, verdicts);
+        if is_accepted && let Action::Overtaking(_) = action {
+            self.overtaken.entry(entity.id).or_insert(before.flatten());
+        }
+        is_accepted
     }
 
     /// Makes `snapshot` the entity's newest, if `gives_way` says so of the version that is.
@@ -121,8 +160,7 @@ impl Guard {
         }
         let parents = snapshot.map(|snapshot| snapshot.body.parents()).unwrap_or_default();
         let (_, earlier) = std::mem::replace(newest, (snapshot.map(|snapshot| snapshot.version), parents));
-        let new_parents = parents.iter().filter(|parent| !earlier.contains(*parent));
-        verdicts.links.extend(new_parents.map(|parent| ((parent, entity.id), 1)));
+        snapshot.into_iter().for_each(|snapshot| verdicts.link(snapshot, earlier));
         true
     }
 }

@@ -10,6 +10,7 @@ use crate::id::CommandId;
 use crate::kind::{Domain, EntityRef};
 use crate::labels::WaitState;
 use crate::letter::LetterChange;
+use crate::overtaking::Overtaking;
 use crate::revocation::Revoked;
 use crate::row::Row;
 use crate::trade::{Trade, TradeEvent};
@@ -75,13 +76,14 @@ pub enum Write {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Backlog {
     /// Above the snapshot that shows, the highest for each set of parents, in rising order.
-    /// It must stay the first field: the column `is_waiting` reads the start of the JSON.
     pub waiting: Vec<Waiting>,
     /// The status and price of an object that has no row yet, and its events so far.
     pub trade: Option<Trade>,
     pub kept_events: Vec<TradeEvent>,
     #[serde(default)]
     pub revoked: Revoked,
+    #[serde(default)]
+    pub overtaking: Option<Box<Overtaking>>,
 }
 
 impl Backlog {

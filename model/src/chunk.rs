@@ -55,6 +55,13 @@ impl Chunk {
         self.records += other.records;
     }
 
+    /// The same records, after `first` if there is one.
+    pub fn behind(mut self, first: Option<&impl Serialize>) -> Self {
+        let Some(first) = first else { return self };
+        self.bytes.splice(..0, postcard::to_stdvec(first).expect("a record has a postcard form"));
+        Self { records: self.records + 1, ..self }
+    }
+
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.records = 0;

@@ -37,6 +37,13 @@ impl Snapshot {
     pub fn entity(&self) -> EntityRef {
         EntityRef { kind: self.body.kind(), id: self.id }
     }
+
+    /// Whether both give a row the same fields. An object's status and price are not among those.
+    pub fn shows_as(&self, other: &Self) -> bool {
+        let is_object = self.body.kind() == Kind::PropertyObject;
+        (self.version, self.cause.occurred_at) == (other.version, other.cause.occurred_at)
+            && if is_object { self.body.has_plain_fields_of(&other.body) } else { self.body == other.body }
+    }
 }
 
 /// Something that was mended on the way in.

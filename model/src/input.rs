@@ -30,6 +30,11 @@ pub struct Input {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
     Snapshot(Arc<Snapshot>),
+    /// A snapshot that some of its entity's history may yet have to precede.
+    Overtaking(Arc<Snapshot>),
+    /// A snapshot from the history. Past the version guard, only one that has been overtaken.
+    History(Arc<Snapshot>),
+    HistoryLoaded,
     /// A handbook snapshot that the version guard turned away. It shows that Talent still has the record.
     Stale(Arc<Snapshot>),
     /// An event of this entity became a dead letter, which that version or a later one closes.

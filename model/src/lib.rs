@@ -21,6 +21,7 @@ pub mod labels;
 pub mod letter;
 pub mod log;
 pub mod measures;
+pub mod overtaking;
 pub mod revocation;
 pub mod row;
 pub mod text;

@@ -63,6 +63,12 @@ pub enum Entry<'a> {
         /// The last epoch that was searched for the replacement.
         read_through: i64,
     },
+    /// The rest of this chunk is history, which counts before any records that have overtaken it.
+    History,
+    /// The rest of this chunk was read while its topic's history was still loading.
+    Overtaking,
+    /// No more history will come for this overtaken entity.
+    HistoryLoaded(EntityRef),
 }
 
 impl Entry<'_> {

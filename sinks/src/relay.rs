@@ -46,11 +46,18 @@ pub struct Relay {
     topics_checked_at: Option<Instant>,
     is_kafka_away: bool,
     problems: watch::Sender<Vec<TopicProblem>>,
+    is_behind: watch::Sender<bool>,
 }
 
 impl Relay {
-    /// The relay never reconnects: ending `session` is how a newer writer stops it.
-    pub async fn new(session: Session, kafka: Kafka, problems: watch::Sender<Vec<TopicProblem>>) -> Result<Self> {
+    /// The relay never reconnects: ending `session` is how a newer writer stops it. `is_behind` is true
+    /// while the outbox holds more than one window can take.
+    pub async fn new(
+        session: Session,
+        kafka: Kafka,
+        problems: watch::Sender<Vec<TopicProblem>>,
+        is_behind: watch::Sender<bool>,
+    ) -> Result<Self> {
         let database: String = session.query_one("SELECT current_database()::text", &[]).await?.get(0);
         Ok(Self {
             transactional_id: kafka.prefixed(&format!("{}-{database}", Domain::Chessboard.consumer_group())),
@@ -63,6 +70,7 @@ impl Relay {
             topics_checked_at: None,
             is_kafka_away: false,
             problems,
+            is_behind,
         })
     }
 
@@ -75,6 +83,7 @@ impl Relay {
             let mut is_last_round = false;
             loop {
                 while self.step().await? {}
+                self.is_behind.send_replace(false);
                 if is_last_round {
                     return Ok(());
                 }
@@ -170,6 +179,7 @@ impl Relay {
     /// Keeps `courier` if it can go on.
     async fn publish_window(&mut self, courier: FencedCourier) -> Result<bool> {
         let window = self.read_window().await?;
+        self.is_behind.send_replace(window.0.len() as i64 == WINDOW_MAX_CHUNKS);
         let last_id = window.0.last().map(|stored| stored.id);
         if self.one_by_one_through.take_if(|through| last_id.is_none_or(|id| id > *through)).is_some() {
             return Ok(true);

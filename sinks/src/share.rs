@@ -14,12 +14,13 @@ use talent_sync_model::time::Timestamp;
 
 use crate::messages::{Messages, Outbox};
 use crate::tables::{Records, Tuples, Volatile};
+use crate::waits::StoredBacklog;
 
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Share {
     pub(crate) tables: BTreeMap<Kind, Writes>,
-    /// Each changed backlog as JSON, or `None` if it is gone.
-    pub(crate) backlogs: Vec<(EntityRef, Option<String>)>,
+    /// Each changed backlog, or `None` if it is gone.
+    pub(crate) backlogs: Vec<(EntityRef, Option<StoredBacklog>)>,
     pub(crate) outbox: Outbox,
     /// The latest change in each project, which its aggregates event names as its cause.
     pub(crate) project_causes: HashMap<Id, Cause>,
@@ -96,7 +97,6 @@ impl Share {
                 }
             }
         }
-        let json = new.as_ref().map(|backlog| serde_json::to_string(backlog).expect("a backlog has a JSON form"));
-        self.backlogs.push((change.entity, json));
+        self.backlogs.push((change.entity, new.as_deref().map(StoredBacklog::of)));
     }
 }

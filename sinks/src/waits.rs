@@ -8,14 +8,32 @@ use talent_sync_model::change::{Backlog, WaitChange};
 use talent_sync_model::kind::EntityRef;
 use talent_sync_model::time::Timestamp;
 
-pub async fn write_backlogs(session: &Session, backlogs: Vec<(EntityRef, Option<String>)>) -> Result<()> {
-    let (kept, gone): (Vec<_>, Vec<_>) = backlogs.into_iter().partition(|(_, backlog)| backlog.is_some());
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct StoredBacklog {
+    json: String,
+    is_waiting: bool,
+    is_overtaking: bool,
+}
+
+impl StoredBacklog {
+    pub fn of(backlog: &Backlog) -> Self {
+        let json = serde_json::to_string(backlog).expect("a backlog has a JSON form");
+        Self { json, is_waiting: !backlog.waiting.is_empty(), is_overtaking: backlog.overtaking.is_some() }
+    }
+}
+
+pub async fn write_backlogs(session: &Session, backlogs: Vec<(EntityRef, Option<StoredBacklog>)>) -> Result<()> {
+    let kept: Vec<_> = backlogs.iter().filter_map(|(entity, backlog)| Some((entity, backlog.as_ref()?))).collect();
+    let gone: Vec<_> = backlogs.iter().filter(|(_, backlog)| backlog.is_none()).collect();
     if !kept.is_empty() {
-        let upsert = "INSERT INTO sync.backlogs (id, kind, backlog, format)
-                      SELECT *, $4::smallint FROM unnest($1::uuid[], $2::text[], $3::text[])
-                      ON CONFLICT (id, kind) DO UPDATE SET backlog = excluded.backlog, format = excluded.format";
+        let upsert = "INSERT INTO sync.backlogs (id, kind, backlog, is_waiting, is_overtaking, format)
+                      SELECT *, $6::smallint FROM unnest($1::uuid[], $2::text[], $3::text[], $4::boolean[], $5::boolean[])
+                      ON CONFLICT (id, kind) DO UPDATE SET backlog = excluded.backlog, format = excluded.format,
+                          is_waiting = excluded.is_waiting, is_overtaking = excluded.is_overtaking";
         let (ids, kinds) = (array(&kept, |(entity, _)| entity.id), array(&kept, |(entity, _)| entity.kind));
-        session.execute(upsert, &[&ids, &kinds, &array(&kept, |(_, backlog)| backlog), &Backlog::FORMAT]).await?;
+        let (jsons, are_waiting) = (array(&kept, |(_, kept)| &kept.json), array(&kept, |(_, kept)| kept.is_waiting));
+        let are_overtaking = array(&kept, |(_, kept)| kept.is_overtaking);
+        session.execute(upsert, &[&ids, &kinds, &jsons, &are_waiting, &are_overtaking, &Backlog::FORMAT]).await?;
     }
     if !gone.is_empty() {
         let delete = "DELETE FROM sync.backlogs b USING unnest($1::uuid[], $2::text[]) gone (id, kind)

@@ -2,10 +2,16 @@
 
 use anyhow::Result;
 use talent_sync_clients::postgres::Session;
-use talent_sync_model::checkpoint::{Checkpoint, Checkpoints};
+use talent_sync_model::checkpoint::{Ahead, Checkpoint, Checkpoints};
 
 pub async fn load(session: &Session) -> Result<Checkpoints> {
-    let rows = session.query("SELECT topic, partition, next_offset, topic_id FROM sync.checkpoints", &[]).await?;
-    let checkpoint = |row: &tokio_postgres::Row| Checkpoint { next_offset: row.get(2), topic_id: row.get(3) };
+    let select =
+        "SELECT topic, partition, next_offset, topic_id, live_from_offset, live_next_offset FROM sync.checkpoints";
+    let rows = session.query(select, &[]).await?;
+    let checkpoint = |row: &tokio_postgres::Row| Checkpoint {
+        next_offset: row.get(2),
+        topic_id: row.get(3),
+        ahead: row.get::<_, Option<i64>>(4).map(|from| Ahead { from, next: row.get(5) }),
+    };
     Ok(rows.iter().map(|row| ((row.get(0), row.get(1)), checkpoint(row))).collect())
 }

@@ -29,7 +29,12 @@ pub struct Findings {
     pub claims: Vec<(Id, bool)>,
     /// The last decision to pause (true) or resume.
     pub pause: Option<(Position, bool)>,
+    /// Of the live records.
     pub kafka_timestamps_ms: Vec<i64>,
+    pub history_records: u64,
+    /// What the current chunk's records are.
+    #[serde(skip)]
+    mark: Mark,
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -37,6 +42,14 @@ pub struct Occurrences {
     pub count: u64,
     pub first_entity: EntityRef,
     pub first_correlation_id: Option<Text>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Mark {
+    #[default]
+    InOrder,
+    History,
+    Overtaking,
 }
 
 /// A chunk, and its place in an epoch.
@@ -50,6 +63,7 @@ pub struct Placed<'a> {
 impl Findings {
     pub fn decode(&mut self, placed: Placed, mut push: impl FnMut(Input)) -> Result<()> {
         let Placed { chunk, index, command, now } = placed;
+        self.mark = Mark::InOrder;
         let mut tallies = [Tally::default(); 2];
         for (entry_index, entry) in chunk.iter().enumerate() {
             let position = Position { chunk: index, entry: entry_index as u32 };
@@ -77,6 +91,9 @@ impl Findings {
                 return self.record(kind, &origin, value.map(|v| &**v), at, &mut tallies[kind.domain() as usize]);
             }
             Entry::Pin(change) => return Some((object(change.object_id), Action::Pin(Arc::new(change)))),
+            Entry::History => self.mark = Mark::History,
+            Entry::Overtaking => self.mark = Mark::Overtaking,
+            Entry::HistoryLoaded(entity) => return Some((entity, Action::HistoryLoaded)),
             Entry::Expire(parent) => return Some((parent, Action::Expire)),
             Entry::Claim { developer_id: id, is_held } => {
                 self.claims.push((id, is_held));
@@ -121,7 +138,8 @@ impl Findings {
     ) -> Option<(EntityRef, Action)> {
         let mut key: &[u8] = &[];
         if let Origin::Kafka { timestamp_ms, key: kafka_key, .. } = origin {
-            self.kafka_timestamps_ms.extend(timestamp_ms);
+            self.kafka_timestamps_ms.extend(timestamp_ms.filter(|_| self.mark != Mark::History));
+            self.history_records += u64::from(self.mark == Mark::History);
             key = kafka_key.map_or(key, |key| key);
         }
         let Some(value) = value else {
@@ -136,7 +154,12 @@ impl Findings {
                 if let Origin::Replay { letter_id } = *origin {
                     self.note(at, LetterAction::Replayed { letter_id });
                 }
-                Some((EntityRef { kind, id: snapshot.id }, Action::Snapshot(Arc::new(snapshot))))
+                let action = match self.mark {
+                    Mark::InOrder => Action::Snapshot,
+                    Mark::History => Action::History,
+                    Mark::Overtaking => Action::Overtaking,
+                };
+                Some((snapshot.entity(), action(Arc::new(snapshot))))
             }
             Err(misfit) => {
                 tally.dead += 1;

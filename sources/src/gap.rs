@@ -3,7 +3,7 @@
 use std::fmt;
 
 use talent_sync_clients::kafka::{ProblemKind, TopicProblem};
-use talent_sync_model::checkpoint::Checkpoint;
+use talent_sync_model::checkpoint::{Checkpoint, Lane};
 
 use crate::survey::{Extent, Topic};
 
@@ -19,7 +19,7 @@ pub enum Gap {
 impl Gap {
     /// This is proof only if `topic` was surveyed after the checkpoint was reached.
     pub fn find(topic: &Topic, partition: i32, checkpoint: Checkpoint) -> Option<Self> {
-        let next = checkpoint.next_offset;
+        let (next, furthest) = (checkpoint.next_offset, checkpoint.of(Lane::Live).next_offset);
         if topic.is_missing() {
             return Some(Self::TopicDeleted { next });
         }
@@ -29,7 +29,7 @@ impl Gap {
         match topic.partitions.get(&partition) {
             None => topic.problem.is_none().then_some(Self::PartitionGone { next }),
             Some(&Extent { first, .. }) if next < first => Some(Self::RecordsDeleted { next, first }),
-            Some(&Extent { end, .. }) if next > end => Some(Self::EndsEarlier { next, end }),
+            Some(&Extent { end, .. }) if furthest > end => Some(Self::EndsEarlier { next: furthest, end }),
             Some(_) => None,
         }
     }

@@ -11,6 +11,7 @@ use talent_sync_model::time::Timestamp;
 use crate::intake::EPOCH_MAX_BYTES;
 
 const EPOCH_MAX_CHUNKS: i64 = 100;
+const EPOCH_MAX_OVERTAKERS: i64 = 1_000;
 const EPOCH_MAX_EXPIRIES: i64 = 10_000;
 
 pub struct Queued {
@@ -69,6 +70,13 @@ impl Inbox {
             WHERE held.id IS NULL OR logged.id IS NULL";
         let rows = self.session.query(differences, &[]).await?;
         Ok(rows.iter().map(|row| Entry::Claim { developer_id: row.get(0), is_held: row.get(1) }).collect())
+    }
+
+    /// Lets entities of `kinds`, whose history is whole, forget that they overtook it.
+    pub async fn overtakers(&self, kinds: &[Kind]) -> Result<Vec<Entry<'static>>> {
+        let select = "SELECT kind, id FROM sync.backlogs WHERE is_overtaking AND kind = ANY($1) LIMIT $2";
+        let rows = self.session.query(select, &[&kinds, &EPOCH_MAX_OVERTAKERS]).await?;
+        Ok(rows.iter().map(|row| Entry::HistoryLoaded(EntityRef { kind: row.get(0), id: row.get(1) })).collect())
     }
 
     /// Waits for `kinds` of parent that were past their deadline `at`. None during an import.

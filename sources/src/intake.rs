@@ -1,105 +1,244 @@
-//! The records that the next epoch will take.
+//! The records that the next epochs will take.
 //!
-//! Readers add to it while the job is busy, and block when it is full. So an epoch is one record
-//! when the job keeps up, and as large as allowed when it is behind. Each domain has its own
-//! room, as a pause stops the chessboard alone.
+//! Readers add to it while the job is busy, and block when their queue is full. Each topic has a
+//! queue for each lane. An epoch takes all that is live, and as much history as it has room for.
+//! Both lanes of a partition share one checkpoint, which is kept here as of what has been taken.
 
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Condvar, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
-use talent_sync_model::checkpoint::Checkpoints;
+use serde::{Deserialize, Serialize};
+use talent_sync_model::checkpoint::{Checkpoint, Checkpoints, Lane};
 use talent_sync_model::chunk::Chunk;
-use talent_sync_model::kind::Domain;
+use talent_sync_model::kind::{Domain, Kind};
+use talent_sync_model::log::Entry;
 use tokio::sync::Notify;
 
 pub(crate) const EPOCH_MAX_BYTES: usize = 64 << 20;
+/// Children's history lets their parents' go first, but not if that has stalled for this long.
+const PATIENCE_WITH_PARENTS: Duration = Duration::from_secs(1);
 
-/// Records, and where their partitions stand after them.
+/// Records in log order, and where their partitions stand after them.
 #[derive(Default)]
 pub struct Records {
     pub chunks: Vec<Chunk>,
     pub checkpoints: Checkpoints,
+    /// How many of them counted against [`Wanted::bulk_records`].
+    pub bulk_records: usize,
 }
 
-/// Which domains have records in an intake.
-#[derive(Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Stock([bool; 2]);
+/// Which domains have records to take.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stock {
+    live: bool,
+    history: bool,
+    handbook: bool,
+}
 
 /// Which records an epoch takes.
-#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Wanted {
     pub is_paused: bool,
-}
-
-impl Wanted {
-    fn domains(self) -> impl Iterator<Item = usize> {
-        [Domain::Handbook]
-            .into_iter()
-            .chain((!self.is_paused).then_some(Domain::Chessboard))
-            .map(|domain| domain as usize)
-    }
+    /// About how many to take of the history, and of a backlog of the handbook.
+    pub bulk_records: usize,
+    pub has_room_for_history: bool,
 }
 
 impl Stock {
     pub fn has(self, wanted: Wanted) -> bool {
-        wanted.domains().any(|domain| self.0[domain])
+        self.handbook || !wanted.is_paused && (self.live || self.history && wanted.has_room_for_history)
+    }
+}
+
+/// What one read gave, with the offsets that follow it.
+struct Piece {
+    chunk: Chunk,
+    moved: BTreeMap<i32, Checkpoint>,
+}
+
+#[derive(Default)]
+struct Queue {
+    pieces: VecDeque<Piece>,
+    records: usize,
+    bytes: usize,
+}
+
+/// One topic's.
+struct Shelf {
+    topic: String,
+    /// By [`Lane`].
+    queues: [Queue; 2],
+    checkpoints: BTreeMap<i32, Checkpoint>,
+    /// Partitions whose history no reader has taken on.
+    unclaimed: BTreeSet<i32>,
+    history_moved_at: Instant,
+}
+
+impl Shelf {
+    fn has_history(&self) -> bool {
+        self.checkpoints.values().any(|at| at.ahead.is_some())
+    }
+
+    /// Moves pieces to `taken` while `room` lasts. Returns how many records that was.
+    fn take(&mut self, lane: Lane, room: usize, taken: &mut Records) -> usize {
+        // Labelled now and not when read, so that the log tells exactly what history came after.
+        let mark = match lane {
+            Lane::History => Some(Entry::History),
+            Lane::Live => self.has_history().then_some(Entry::Overtaking),
+        };
+        let (queue, first, mut records) = (&mut self.queues[lane as usize], taken.chunks.len(), 0);
+        let mut bytes: usize = taken.chunks.iter().map(Chunk::size_bytes).sum();
+        while records < room
+            && bytes < EPOCH_MAX_BYTES
+            && let Some(Piece { chunk, moved }) = queue.pieces.pop_front()
+        {
+            (records, bytes) = (records + chunk.records(), bytes + chunk.size_bytes());
+            (queue.records, queue.bytes) = (queue.records - chunk.records(), queue.bytes - chunk.size_bytes());
+            for (partition, to) in moved {
+                let at = self.checkpoints.entry(partition).or_insert(to);
+                at.advance(lane, to);
+                taken.checkpoints.insert((self.topic.clone(), partition), *at);
+            }
+            match taken.chunks[first..].last_mut() {
+                _ if chunk.is_empty() => {}
+                // Small chunks compress badly.
+                Some(last) if !last.is_full() && !chunk.is_full() => last.append(&chunk),
+                _ => taken.chunks.push(chunk.behind(mark.as_ref())),
+            }
+        }
+        records
+    }
+}
+
+struct State {
+    shelves: BTreeMap<Kind, Shelf>,
+    /// What the last epoch asked for.
+    bulk_records: usize,
+    is_closed: bool,
+}
+
+impl State {
+    /// Those that may give history now: a child that came first would only wait, at a cost.
+    fn kinds_in_turn(&self) -> Vec<Kind> {
+        let is_loading = |shelf: &Shelf| {
+            shelf.has_history()
+                && (shelf.queues[Lane::History as usize].records > 0
+                    || shelf.history_moved_at.elapsed() < PATIENCE_WITH_PARENTS)
+        };
+        let first = self.shelves.iter().find(|(_, shelf)| is_loading(shelf)).map(|(kind, _)| *kind);
+        self.shelves.keys().copied().filter(|kind| first.is_none_or(|first| *kind <= first)).collect()
     }
 }
 
 pub struct Intake {
     epoch_max_records: usize,
-    /// By domain, and `None` once closed.
-    records: Mutex<Option<[Records; 2]>>,
-    has_room: Condvar,
+    state: Mutex<State>,
+    changed: Condvar,
     has_records: Notify,
 }
 
 impl Intake {
     pub fn new(epoch_max_records: usize) -> Self {
-        let records = Mutex::new(Some(Default::default()));
-        Self { epoch_max_records, records, has_room: Condvar::new(), has_records: Notify::new() }
+        let state = Mutex::new(State { shelves: BTreeMap::new(), bulk_records: 0, is_closed: false });
+        Self { epoch_max_records, state, changed: Condvar::new(), has_records: Notify::new() }
     }
 
     pub fn epoch_max_records(&self) -> usize {
         self.epoch_max_records
     }
 
-    /// Blocks while the intake is full.
-    pub fn put(&self, domain: Domain, chunk: Chunk, checkpoints: Checkpoints) {
-        let is_full = |records: &mut Option<[Records; 2]>| {
-            records.as_ref().map(|records| &records[domain as usize]).is_some_and(|Records { chunks, .. }| {
-                chunks.iter().map(Chunk::records).sum::<usize>() >= self.epoch_max_records
-                    || chunks.iter().map(Chunk::size_bytes).sum::<usize>() >= EPOCH_MAX_BYTES
-            })
+    /// Makes room for a topic, with the checkpoints of the partitions that this process reads.
+    pub fn shelve(&self, kind: Kind, topic: &str, checkpoints: BTreeMap<i32, Checkpoint>) {
+        let unclaimed =
+            checkpoints.iter().filter(|(_, at)| at.ahead.is_some()).map(|(partition, _)| *partition).collect();
+        let shelf = Shelf {
+            topic: topic.into(),
+            queues: Default::default(),
+            checkpoints,
+            unclaimed,
+            history_moved_at: Instant::now(),
         };
-        let mut records = self.has_room.wait_while(self.lock(), is_full).expect(NO_PANIC);
-        let Some(records) = records.as_mut().map(|records| &mut records[domain as usize]) else { return };
-        match records.chunks.last_mut() {
-            _ if chunk.is_empty() => {}
-            // Small chunks compress badly.
-            Some(last) if !last.is_full() && !chunk.is_full() => last.append(&chunk),
-            _ => records.chunks.push(chunk),
+        self.lock().shelves.insert(kind, shelf);
+    }
+
+    /// Gives new partitions the checkpoints that divide them into two lanes.
+    pub fn open_history(&self, kind: Kind, checkpoints: BTreeMap<i32, Checkpoint>) {
+        let mut state = self.lock();
+        let shelf = state.shelves.get_mut(&kind).expect(SHELVED);
+        shelf.unclaimed.extend(checkpoints.keys());
+        // The next epoch stores them, so that a restart divides each partition at the same offset.
+        let moved = checkpoints.iter().map(|(partition, at)| (*partition, at.of(Lane::Live))).collect();
+        shelf.queues[Lane::Live as usize].pieces.push_back(Piece { chunk: Chunk::default(), moved });
+        shelf.checkpoints.extend(checkpoints);
+        shelf.history_moved_at = Instant::now();
+        self.has_records.notify_one();
+        self.changed.notify_all();
+    }
+
+    /// The partitions with history that nobody reads yet. With `may_wait`, it blocks until there are
+    /// some, or the intake closes.
+    pub fn claim_history(&self, kind: Kind, may_wait: bool) -> BTreeMap<i32, Checkpoint> {
+        let has_none = |state: &mut State| may_wait && !state.is_closed && state.shelves[&kind].unclaimed.is_empty();
+        let mut state = self.changed.wait_while(self.lock(), has_none).expect(NO_PANIC);
+        let shelf = state.shelves.get_mut(&kind).expect(SHELVED);
+        std::mem::take(&mut shelf.unclaimed)
+            .into_iter()
+            .map(|partition| (partition, shelf.checkpoints[&partition]))
+            .collect()
+    }
+
+    /// Blocks while that lane's queue is full.
+    pub fn put(&self, kind: Kind, lane: Lane, chunk: Chunk, moved: BTreeMap<i32, Checkpoint>) {
+        let is_full = |state: &mut State| {
+            let is_bulk = lane == Lane::History || kind.domain() == Domain::Handbook;
+            let room = if is_bulk { (3 * state.bulk_records).max(10_000) } else { usize::MAX };
+            let queue = &state.shelves[&kind].queues[lane as usize];
+            !state.is_closed && (queue.records >= room.min(self.epoch_max_records) || queue.bytes >= EPOCH_MAX_BYTES)
+        };
+        let mut state = self.changed.wait_while(self.lock(), is_full).expect(NO_PANIC);
+        let shelf = state.shelves.get_mut(&kind).expect(SHELVED);
+        if lane == Lane::History {
+            shelf.history_moved_at = Instant::now();
         }
-        records.checkpoints.extend(checkpoints);
+        let queue = &mut shelf.queues[lane as usize];
+        (queue.records, queue.bytes) = (queue.records + chunk.records(), queue.bytes + chunk.size_bytes());
+        queue.pieces.push_back(Piece { chunk, moved });
         self.has_records.notify_one();
     }
 
     pub fn take(&self, wanted: Wanted) -> Records {
-        let mut taken = Records::default();
-        if let Some(records) = &mut *self.lock() {
-            for domain in wanted.domains() {
-                let records = &mut records[domain];
-                taken.chunks.append(&mut records.chunks);
-                taken.checkpoints.append(&mut records.checkpoints);
+        let (mut state, mut taken) = (self.lock(), Records::default());
+        state.bulk_records = wanted.bulk_records;
+        // Each has the whole budget, so that neither starves the other.
+        let mut handbook_records = 0;
+        for (_, shelf) in state.shelves.iter_mut().filter(|(kind, _)| kind.domain() == Domain::Handbook) {
+            handbook_records += shelf.take(Lane::Live, wanted.bulk_records, &mut taken);
+        }
+        if !wanted.is_paused {
+            for kind in Domain::Chessboard.kinds().filter(|_| wanted.has_room_for_history) {
+                if state.kinds_in_turn().contains(&kind) {
+                    let room = wanted.bulk_records.saturating_sub(taken.bulk_records);
+                    taken.bulk_records +=
+                        state.shelves.get_mut(&kind).expect(SHELVED).take(Lane::History, room, &mut taken);
+                }
+            }
+            let mut room = self.epoch_max_records;
+            for (_, shelf) in state.shelves.iter_mut().filter(|(kind, _)| kind.domain() == Domain::Chessboard) {
+                room = room.saturating_sub(shelf.take(Lane::Live, room, &mut taken));
             }
         }
-        self.has_room.notify_all();
-        taken
+        self.changed.notify_all();
+        Records { bulk_records: taken.bulk_records.max(handbook_records), ..taken }
     }
 
+    /// It can also grow as time passes, when parents' history has stalled.
     pub fn stock(&self) -> Stock {
-        self.lock().as_ref().map_or_else(Stock::default, |records| {
-            Stock(records.each_ref().map(|records| !records.checkpoints.is_empty()))
-        })
+        let state = self.lock();
+        let has = |kind: &Kind, lane: Lane| !state.shelves[kind].queues[lane as usize].pieces.is_empty();
+        let has_live = |domain| state.shelves.keys().any(|kind| kind.domain() == domain && has(kind, Lane::Live));
+        let history = state.kinds_in_turn().iter().any(|kind| has(kind, Lane::History));
+        Stock { live: has_live(Domain::Chessboard), history, handbook: has_live(Domain::Handbook) }
     }
 
     /// Completes when there may be something to take.
@@ -109,17 +248,18 @@ impl Intake {
 
     /// Tells the readers to stop. What they have read and the job has not taken stays in Kafka.
     pub fn close(&self) {
-        *self.lock() = None;
-        self.has_room.notify_all();
+        self.lock().is_closed = true;
+        self.changed.notify_all();
     }
 
     pub fn is_closed(&self) -> bool {
-        self.lock().is_none()
+        self.lock().is_closed
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<[Records; 2]>> {
-        self.records.lock().expect(NO_PANIC)
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect(NO_PANIC)
     }
 }
 
 const NO_PANIC: &str = "no panic while holding the intake";
+const SHELVED: &str = "a topic is shelved before it is read";

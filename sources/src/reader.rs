@@ -1,6 +1,6 @@
 //! Reads one of Talent's topics into the intake, from the checkpoints in Postgres.
 //!
-//! Each topic has a consumer of its own. A large topic then cannot crowd out its parents', and
+//! Each lane of each topic has a consumer of its own. A large topic then cannot crowd out its parents', and
 //! "end of partition", which names no topic, is unambiguous.
 //!
 //! Each partition is being read, is halted at a [`Gap`], or waits for the next survey to settle which.
@@ -19,9 +19,9 @@ use serde_bytes::Bytes;
 use talent_sync_clients::consumers::{IdWatch, TopicConsumer};
 use talent_sync_clients::kafka::{Kafka, REQUEST_TIMEOUT, TopicProblem};
 use talent_sync_clients::outage::Outage;
-use talent_sync_model::checkpoint::{Checkpoint, Checkpoints};
+use talent_sync_model::checkpoint::{Ahead, Checkpoint, Checkpoints, Lane};
 use talent_sync_model::chunk::Chunk;
-use talent_sync_model::kind::Kind;
+use talent_sync_model::kind::{Domain, Kind};
 use talent_sync_model::log::{Entry, Origin};
 use tokio::sync::watch;
 
@@ -30,6 +30,8 @@ use crate::intake::Intake;
 use crate::survey::{Survey, Topic};
 
 const IDLE_POLL: Duration = Duration::from_millis(100);
+/// A shorter history keeps nothing waiting, and is better read in order, with all its events.
+const HISTORY_MIN_RECORDS: i64 = 1_000;
 
 /// Which of the partitions one process of a cluster reads.
 #[derive(Clone, Copy)]
@@ -45,9 +47,28 @@ impl Share {
     }
 }
 
+/// What a reader reads.
+enum Course {
+    Live(Share),
+    /// The partitions that are not finished, each with the offset where its live lane began.
+    History(BTreeMap<i32, i64>),
+}
+
+impl Course {
+    fn lane(&self) -> Lane {
+        if let Self::Live(_) = self { Lane::Live } else { Lane::History }
+    }
+
+    fn end_of(&self, partition: i32) -> i64 {
+        if let Self::History(ends) = self { ends[&partition] } else { i64::MAX }
+    }
+}
+
+pub type Halts = watch::Sender<Vec<TopicProblem>>;
+
 pub struct Reader {
     kind: Kind,
-    share: Share,
+    course: Course,
     topic: String,
     consumer: BaseConsumer<IdWatch>,
     /// The partitions being read, each with where it ended when that began.
@@ -57,7 +78,7 @@ pub struct Reader {
     checkpoints: BTreeMap<i32, Checkpoint>,
     doubt: Option<Doubt>,
     intake: Arc<Intake>,
-    halts: watch::Sender<Vec<TopicProblem>>,
+    halts: Halts,
 }
 
 /// Why reading has stopped until the broker has been asked afresh.
@@ -69,20 +90,58 @@ enum Doubt {
 }
 
 impl Reader {
+    /// The reader of the live lane. Make it before that of the history.
     pub fn new(
         kafka: &Kafka,
         kind: Kind,
         share: Share,
         checkpoints: &Checkpoints,
         intake: Arc<Intake>,
-        halts: watch::Sender<Vec<TopicProblem>>,
+        halts: Halts,
     ) -> Result<Self> {
         let topic = kafka.prefixed(&kind.topic());
         let own = checkpoints.iter().filter(|((name, partition), _)| *name == topic && share.has(kind, *partition));
-        let checkpoints = own.map(|((_, partition), at)| (*partition, *at)).collect();
+        let checkpoints: BTreeMap<_, _> = own.map(|((_, partition), at)| (*partition, *at)).collect();
+        intake.shelve(kind, &topic, checkpoints.clone());
+        Self::of_course(kafka, kind, Course::Live(share), checkpoints, intake, halts)
+    }
+
+    fn of_course(
+        kafka: &Kafka,
+        kind: Kind,
+        course: Course,
+        mut checkpoints: BTreeMap<i32, Checkpoint>,
+        intake: Arc<Intake>,
+        halts: Halts,
+    ) -> Result<Self> {
+        checkpoints.values_mut().for_each(|at| *at = at.of(course.lane()));
         let TopicConsumer(consumer) = kafka.in_group_of(kind.domain()).client(IdWatch::default())?;
-        let (assigned, halted) = Default::default();
-        Ok(Self { kind, share, topic, consumer, assigned, halted, checkpoints, doubt: None, intake, halts })
+        let (topic, (assigned, halted)) = (kafka.prefixed(&kind.topic()), Default::default());
+        Ok(Self { kind, course, topic, consumer, assigned, halted, checkpoints, doubt: None, intake, halts })
+    }
+
+    /// Reads each history that `kind`'s live reader opens, with a consumer that lasts only that long.
+    /// Like [`Self::run`], it blocks.
+    pub fn run_history(
+        kafka: &Kafka,
+        kind: Kind,
+        intake: Arc<Intake>,
+        halts: Halts,
+        surveys: watch::Receiver<Arc<Survey>>,
+        starting: impl Sized,
+    ) -> Result<()> {
+        let mut starting = Some(starting);
+        while !intake.is_closed() {
+            let (checkpoints, starting) = (intake.claim_history(kind, starting.is_none()), starting.take());
+            let ends: BTreeMap<_, _> =
+                checkpoints.iter().filter_map(|(partition, at)| Some((*partition, at.ahead?.from))).collect();
+            if !ends.is_empty() {
+                let reader =
+                    Self::of_course(kafka, kind, Course::History(ends), checkpoints, intake.clone(), halts.clone())?;
+                reader.run(surveys.clone(), starting)?;
+            }
+        }
+        Ok(())
     }
 
     /// Reads until the intake closes. This blocks its thread, so give it one of its own.
@@ -90,7 +149,7 @@ impl Reader {
     /// Drops `starting` once each partition known so far is being read or is halted.
     pub fn run(mut self, mut surveys: watch::Receiver<Arc<Survey>>, starting: impl Sized) -> Result<()> {
         let mut starting = Some(starting);
-        while !self.intake.is_closed() {
+        while !self.intake.is_closed() && !self.has_finished() {
             if starting.is_some() || self.doubt.is_some() || surveys.has_changed().unwrap_or(false) {
                 let survey = surveys.borrow_and_update().clone();
                 if self.follow(&survey.topics[&self.kind])? {
@@ -99,12 +158,21 @@ impl Reader {
             }
             let (chunk, moved) = self.read()?;
             if !moved.is_empty() {
-                let checkpoints = moved.iter().map(|(partition, at)| ((self.topic.clone(), *partition), *at));
-                self.intake.put(self.kind.domain(), chunk, checkpoints.collect());
-                self.checkpoints.extend(moved);
+                self.checkpoints.extend(&moved);
+                if let Course::History(ends) = &self.course {
+                    self.checkpoints.retain(|partition, _| ends.contains_key(partition));
+                }
+                self.intake.put(self.kind, self.course.lane(), chunk, moved);
             }
         }
         Ok(())
+    }
+
+    /// Only a history has an end. A topic that seems deleted may yet come back.
+    fn has_finished(&self) -> bool {
+        let is_stopped =
+            |partition| self.halted.get(partition).is_some_and(|gap| !matches!(gap, Gap::TopicDeleted { .. }));
+        matches!(&self.course, Course::History(ends) if ends.keys().all(is_stopped))
     }
 
     /// Acts on a survey. Returns false if that needs an answer that the broker does not give now.
@@ -141,6 +209,7 @@ impl Reader {
     }
 
     fn halt_at_gaps(&mut self, topic: &Topic) {
+        let earlier: Vec<_> = self.halted.iter().map(|(partition, gap)| gap.halt(&self.topic, *partition)).collect();
         for (&partition, checkpoint) in &self.checkpoints {
             let was_missing = matches!(self.halted.get(&partition), Some(Gap::TopicDeleted { .. }));
             match self.gap(topic, partition) {
@@ -154,24 +223,36 @@ impl Reader {
             }
         }
         self.halts.send_modify(|halts| {
-            halts.retain(|halt| halt.topic != self.topic);
+            halts.retain(|halt| !earlier.contains(halt));
             halts.extend(self.halted.iter().map(|(partition, gap)| gap.halt(&self.topic, *partition)));
         });
     }
 
     fn assign_new(&mut self, topic: &Topic) -> Result<()> {
-        let mut assignment = TopicPartitionList::new();
-        for (&partition, extent) in
-            topic.partitions.iter().filter(|(partition, _)| self.share.has(self.kind, **partition))
-        {
-            if self.assigned.contains_key(&partition) || self.halted.contains_key(&partition) {
+        let (mut assignment, mut histories) = (TopicPartitionList::new(), BTreeMap::new());
+        for (&partition, extent) in &topic.partitions {
+            let is_own = match &self.course {
+                Course::Live(share) => share.has(self.kind, partition),
+                Course::History(ends) => ends.contains_key(&partition),
+            };
+            if !is_own || self.assigned.contains_key(&partition) || self.halted.contains_key(&partition) {
                 continue;
+            }
+            // The handbook's conflicts depend on the order of different ids, so nothing overtakes there.
+            let is_long = extent.end - extent.first >= HISTORY_MIN_RECORDS;
+            if is_long && self.kind.domain() == Domain::Chessboard && !self.checkpoints.contains_key(&partition) {
+                let ahead = Some(Ahead { from: extent.end, next: extent.end });
+                histories.insert(partition, Checkpoint { next_offset: extent.first, ahead, topic_id: topic.id });
+                self.checkpoints.insert(partition, Checkpoint::at(extent.end, topic.id));
             }
             let checkpoint = self.checkpoints.get(&partition);
             let start = checkpoint.map_or(Offset::Beginning, |at| Offset::Offset(at.next_offset));
             assignment.add_partition_offset(&self.topic, partition, start)?;
-            let topic_id = topic.id.or(checkpoint.and_then(|at| at.topic_id));
-            self.assigned.insert(partition, Checkpoint { next_offset: extent.end, topic_id });
+            self.assigned
+                .insert(partition, Checkpoint::at(extent.end, topic.id.or(checkpoint.and_then(|at| at.topic_id))));
+        }
+        if !histories.is_empty() {
+            self.intake.open_history(self.kind, histories);
         }
         if assignment.count() > 0 {
             // A consumer that has to look for a leader starts late, and minutes late on an added partition.
@@ -211,7 +292,9 @@ impl Reader {
             if assigned.is_of_another_topic(self.consumer.context().fetched_id()) {
                 doubt = Some(Doubt::OtherTopic);
             } else if let Some(message) = message {
-                chunk.push(&entry(self.kind, &message));
+                if message.offset() < self.course.end_of(partition) {
+                    chunk.push(&entry(self.kind, &message));
+                }
                 moved.insert(partition, Checkpoint { next_offset: message.offset() + 1, ..assigned });
             } else {
                 // Transaction markers and aborted records take up offsets, so a partition can end
@@ -222,6 +305,15 @@ impl Reader {
                 if last != Some(at_end) {
                     moved.insert(partition, at_end);
                 }
+            }
+            if let Course::History(ends) = &mut self.course
+                && moved.get(&partition).is_some_and(|at| at.next_offset >= ends[&partition])
+            {
+                ends.remove(&partition);
+                self.assigned.remove(&partition);
+                let mut finished = TopicPartitionList::new();
+                finished.add_partition(&self.topic, partition);
+                self.consumer.incremental_unassign(&finished)?;
             }
         }
         self.doubt = self.doubt.or(doubt);

@@ -106,8 +106,12 @@ impl Topic {
     /// How many offsets each partition has beyond its checkpoint.
     pub fn unread(&self, checkpoints: &Checkpoints) -> impl Iterator<Item = (i32, i64)> {
         self.partitions.iter().map(|(&partition, extent)| {
-            let next = self.checkpoint(checkpoints, partition).map_or(extent.first, |at| at.next_offset);
-            (partition, (extent.end - next).max(0))
+            (
+                partition,
+                self.checkpoint(checkpoints, partition)
+                    .unwrap_or(Checkpoint::at(extent.first, None))
+                    .unread_below(extent.end),
+            )
         })
     }
 
@@ -120,6 +124,11 @@ impl Topic {
 }
 
 impl Survey {
+    /// Of the latest survey, false means that Kafka is away.
+    pub fn is_recent(&self) -> bool {
+        Utc::now() - self.taken_at.to_utc() < chrono::TimeDelta::seconds(15)
+    }
+
     pub fn unread(&self, checkpoints: &Checkpoints) -> i64 {
         self.unread_of(Domain::Chessboard, checkpoints) + self.unread_of(Domain::Handbook, checkpoints)
     }

@@ -23,6 +23,8 @@ pub struct Terms {
     pub processes: usize,
     pub topic_prefix: String,
     pub has_brokers: bool,
+    /// Each end beats as often as its own timeout needs.
+    pub failure_timeout: std::time::Duration,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -95,7 +97,7 @@ impl Credentials {
     }
 
     fn compare(&self, Hello { terms: theirs, .. }: &Hello) -> Result<()> {
-        let Terms { build, processes, topic_prefix, has_brokers } = &self.terms;
+        let Terms { build, processes, topic_prefix, has_brokers, failure_timeout } = &self.terms;
         ensure!(theirs.build == *build, OTHER_BUILD);
         ensure!(
             theirs.processes == *processes,
@@ -108,6 +110,11 @@ impl Credentials {
             theirs.topic_prefix
         );
         ensure!(theirs.has_brokers == *has_brokers, "only one of the two has --brokers");
+        ensure!(
+            theirs.failure_timeout == *failure_timeout,
+            "its --failure-timeout is {:?}, and this one's {failure_timeout:?}",
+            theirs.failure_timeout
+        );
         Ok(())
     }
 }

@@ -58,6 +58,7 @@ impl Cluster {
             processes: peers.addresses.len(),
             topic_prefix: settings.topic_prefix.clone(),
             has_brokers: settings.kafka()?.is_some(),
+            failure_timeout: settings.failure_timeout,
         };
         Ok(Self {
             sockets: Some(Sockets::listen(peers, cluster.peer_listen, terms, settings.failure_timeout).await?),
@@ -120,7 +121,8 @@ impl Cluster {
                 Ok(stream) => break Link::over(stream, sockets.name(0), sockets.patience),
                 Err(error) if Instant::now() >= deadline => {
                     deadline = Instant::now() + sockets.patience;
-                    on_absence(&[format!("{}: {}", sockets.name(0), error.root_cause())]).await?;
+                    tracing::warn!("{error:#}");
+                    on_absence(&[sockets.name(0)]).await?;
                 }
                 Err(_) => tokio::time::sleep(CALL_AGAIN).await,
             }

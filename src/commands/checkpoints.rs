@@ -176,7 +176,10 @@ impl Set {
         note("skips", unread_from, next);
         note("reads again", next, unread_from);
         note("reads", next.max(unread_from), end);
-        let to = Some(Checkpoint { next_offset: next, topic_id: topic.id });
+        // A move within the history leaves the live lane where it is.
+        let is_same_partition = gap.is_none_or(|gap| matches!(gap, Gap::RecordsDeleted { .. }));
+        let ahead = from.and_then(|from| from.ahead).filter(|ahead| is_same_partition && next < ahead.from);
+        let to = Some(Checkpoint { next_offset: next, ahead, topic_id: topic.id });
         Ok(Step { change: Move { partition, from, to }, effects, skips_records: unread_from < next })
     }
 }

@@ -108,7 +108,9 @@ impl PrintLog {
                 is_about(EntityRef { kind: Kind::PropertyObject, id })
             }
             Entry::Claim { developer_id: id, .. } => is_about(EntityRef { kind: Kind::Developer, id }),
-            Entry::Expire(entity)
+            Entry::History | Entry::Overtaking => false,
+            Entry::HistoryLoaded(entity)
+            | Entry::Expire(entity)
             | Entry::Revoke { entity, .. }
             | Entry::Archive { entity, .. }
             | Entry::Decision(Decision::Republish(entity)) => is_about(entity),
@@ -119,7 +121,10 @@ impl PrintLog {
 
 fn describe(Commit { epoch, logged_at }: Commit, entry: Entry) -> Value {
     let (name, details) = match entry {
-        Entry::Record { .. } => unreachable!("a record is printed as a line for import"),
+        Entry::Record { .. } | Entry::History | Entry::Overtaking => {
+            unreachable!("printed as lines for import, or not at all")
+        }
+        Entry::HistoryLoaded(entity) => ("historyLoaded", json!({"type": entity.kind.as_str(), "id": entity.key()})),
         Entry::BadLine { cause, raw, .. } => {
             ("badLine", json!({"cause": cause, "base64": BASE64_STANDARD.encode(raw)}))
         }

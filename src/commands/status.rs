@@ -51,12 +51,17 @@ fn print(status: &Status) -> Result<()> {
         0 => "empty".into(),
         messages => format!("{messages} messages, the oldest from {} ago", span(status.outbox_age_seconds)),
     };
+    let history = status.unread_history_records;
     let facts = [
         ("Job", job),
         ("Last commit", with_age(status.committed_at)),
         ("Newest event (lag)", with_age(status.newest_event_at)),
         ("Newest handbook event", with_age(status.newest_handbook_event_at)),
-        ("Unread records", status.unread_records.map_or("unknown without Kafka".into(), |unread| unread.to_string())),
+        (
+            "Unread live records",
+            status.unread_records.map_or("unknown without Kafka".into(), |all| (all - history).max(0).to_string()),
+        ),
+        ("Unread history", history.to_string()),
         (
             "Not yet logged",
             format!("{} PIN changes, {} entries of commands", status.unlogged_pin_changes, status.inbox_entries),

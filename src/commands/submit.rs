@@ -7,6 +7,7 @@ use anyhow::Result;
 use talent_sync_clients::postgres::Database;
 use talent_sync_model::change::Tally;
 use talent_sync_sources::command::Command;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::Seat;
@@ -34,7 +35,15 @@ pub async fn submit(
             let writer = become_writer(&settings, &database, || tracing::debug!("the running job will commit this"));
             let Some(mut writer) = finish.run_until_cancelled(writer).await.transpose()? else { return Ok(()) };
             let (metrics, committed, halts, mut no_followers) = Default::default();
-            let job = Job { settings: &settings, topics: None, metrics, committed, halts, finish: finish.clone() };
+            let job = Job {
+                settings: &settings,
+                topics: None,
+                metrics,
+                committed,
+                halts,
+                is_relay_behind: watch::channel(false).1,
+                finish: finish.clone(),
+            };
             let end = tokio::select! {
                 end = End::of_lease(&writer) => end?,
                 end = job.run(&mut writer, Seat::alone(settings.workers()), &mut no_followers) => end?,

@@ -26,6 +26,8 @@ pub struct Facts {
     /// Archived records that Talent's events have brought back.
     pub restores: Vec<(EntityRef, Cause)>,
     pub kafka_timestamps_ms: Vec<i64>,
+    pub history_records: u64,
+    pub bulk_records: usize,
     pub pin_changes: usize,
     pub redone_objects: usize,
 }
@@ -36,6 +38,7 @@ impl Computed {
         let (mut reports, mut pause) = (Vec::new(), None);
         for done in answers {
             self.epoch.checkpoints.extend(done.checkpoints);
+            self.facts.bulk_records += done.bulk_records;
             reports.extend(done.reports);
         }
         self.epoch.project_aggregates.clear();
@@ -49,6 +52,7 @@ impl Computed {
             self.epoch.claims.extend(findings.claims);
             self.facts.warnings.extend(findings.warnings);
             self.facts.kafka_timestamps_ms.extend(findings.kafka_timestamps_ms);
+            self.facts.history_records += findings.history_records;
             self.facts.redone_objects += report.redone_objects;
             for ((command, domain), tally) in findings.tallies {
                 *self.facts.tallies.entry(domain).or_default() += tally;

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::computed::Computed;
 use super::engine::Engine;
 use super::orders::LogChunk;
+use super::pace::Pace;
 
 /// Deadlines are looked at this often. So is the inbox, should a notification ever go missing.
 const TICK: Duration = Duration::from_millis(500);
@@ -38,7 +39,9 @@ impl Batch {
 pub struct Feed {
     inbox: Inbox,
     surveys: Option<watch::Receiver<Arc<Survey>>>,
-    epoch_max_records: usize,
+    pace: Pace,
+    /// History then waits, so that live events do not queue behind it on the way to PIN's topics.
+    is_relay_behind: watch::Receiver<bool>,
     /// As of the last epoch, which may not be committed yet.
     checkpoints: Checkpoints,
     inbox_ids_in_flight: Vec<i64>,
@@ -53,7 +56,8 @@ impl Feed {
     pub fn new(
         inbox: Inbox,
         surveys: Option<watch::Receiver<Arc<Survey>>>,
-        epoch_max_records: usize,
+        pace: Pace,
+        is_relay_behind: watch::Receiver<bool>,
         checkpoints: Checkpoints,
         is_paused: bool,
         finish: CancellationToken,
@@ -61,10 +65,11 @@ impl Feed {
         Self {
             inbox,
             surveys,
-            epoch_max_records,
+            pace,
+            is_relay_behind,
             checkpoints,
             inbox_ids_in_flight: Vec::new(),
-            wanted: Wanted { is_paused },
+            wanted: Wanted { is_paused, bulk_records: 0, has_room_for_history: true },
             is_inbox_due: true,
             next_tick: Instant::now(),
             finish,
@@ -77,23 +82,31 @@ impl Feed {
     pub async fn next(&mut self, engine: &mut Engine<'_>) -> Result<Option<Computed>> {
         while !self.is_finished {
             self.is_finished = self.finish.is_cancelled();
+            let began = Instant::now();
+            self.wanted.bulk_records = self.pace.budget(began);
+            self.wanted.has_room_for_history = !*self.is_relay_behind.borrow_and_update();
             let (batch, has_pin_changes) = self.gather().await?;
             if has_pin_changes || !batch.chunks.is_empty() || engine.has_records(self.wanted) {
-                return self.compute(batch, engine).await.map(Some);
+                return self.compute(batch, engine, began).await.map(Some);
             }
             tokio::select! {
                 filled = engine.filled(self.wanted) => filled?,
                 () = self.inbox.notified() => self.is_inbox_due = true,
                 () = tokio::time::sleep_until(self.next_tick.into()) => {}
+                Ok(()) = self.is_relay_behind.changed(), if !self.wanted.has_room_for_history => {}
                 () = self.finish.cancelled() => {}
             }
         }
         Ok(None)
     }
 
-    async fn compute(&mut self, batch: Batch, engine: &mut Engine<'_>) -> Result<Computed> {
+    async fn compute(&mut self, batch: Batch, engine: &mut Engine<'_>, began: Instant) -> Result<Computed> {
+        let queued =
+            batch.chunks.iter().map(|chunk| if let LogChunk::Queued(sealed, _) = chunk { sealed.records } else { 0 });
+        let queued_records = queued.sum::<i32>() as usize;
         self.inbox_ids_in_flight.clone_from(&batch.inbox_ids);
         let computed = engine.compute(batch).await?;
+        self.pace.note(began, computed.facts.bulk_records.max(queued_records));
         self.checkpoints.extend(computed.epoch.checkpoints.clone());
         if let Some(is_paused) = computed.epoch.is_paused {
             tracing::info!("an operator {} the chessboard topics", if is_paused { "paused" } else { "resumed" });
@@ -108,7 +121,7 @@ impl Feed {
         let (mut batch, mut has_pin_changes) =
             (Batch { chunks: Vec::new(), inbox_ids: Vec::new(), wanted: self.wanted }, false);
         if self.inbox.notified().now_or_never().is_some() || self.is_inbox_due || is_tick {
-            let oldest = self.inbox.queued(&self.inbox_ids_in_flight, self.epoch_max_records);
+            let oldest = self.inbox.queued(&self.inbox_ids_in_flight, self.wanted.bulk_records);
             let (claims, queued);
             (claims, queued, has_pin_changes) =
                 tokio::try_join!(self.inbox.claims(), oldest, self.inbox.has_pin_changes())?;
@@ -121,8 +134,16 @@ impl Feed {
         if is_tick {
             self.next_tick = Instant::now() + TICK;
             batch.push(self.expiries().await?);
+            batch.push(self.overtakers().await?);
         }
         Ok((batch, has_pin_changes))
+    }
+
+    async fn overtakers(&self) -> Result<Vec<Entry<'static>>> {
+        let is_loading = |kind: Kind| {
+            self.checkpoints.iter().any(|((topic, _), at)| at.ahead.is_some() && topic.ends_with(&kind.topic()))
+        };
+        self.inbox.overtakers(&Kind::with_topics().filter(|kind| !is_loading(*kind)).collect::<Vec<_>>()).await
     }
 
     /// A wait expires only once the job has read all that its parent's topic held at the deadline.

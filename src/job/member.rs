@@ -2,6 +2,7 @@
 //! the leader says so. The leader's own process has one too.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::StreamExt;
@@ -9,7 +10,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use talent_sync_clients::kafka::{Kafka, TopicProblem};
 use talent_sync_model::checkpoint::Checkpoints;
-use talent_sync_model::kind::Kind;
+use talent_sync_model::kind::{Domain, Kind};
 use talent_sync_sources::intake::{Intake, Records, Stock};
 use talent_sync_sources::reader::{Reader, Share};
 use talent_sync_sources::survey::Survey;
@@ -21,6 +22,8 @@ use super::worker::Work;
 use crate::cluster::Seat;
 use crate::cluster::link::Link;
 use crate::threads;
+
+const RECOUNT_STOCK: Duration = Duration::from_millis(250);
 
 /// Talent's topics, for a job that reads them.
 #[derive(Clone)]
@@ -60,7 +63,7 @@ impl Member {
                         outage = leader.broken() => return Err(outage.into()),
                     },
                 },
-                () = self.intake.filled() => None,
+                _ = tokio::time::timeout(RECOUNT_STOCK, self.intake.filled()) => None,
                 _ = halts.changed() => {
                     halts.mark_changed();
                     None
@@ -97,13 +100,14 @@ impl Member {
     }
 
     async fn step(&self, Step { part: Part { chunks, now, base_version }, wanted }: Step) -> Result<Done> {
-        let Records { chunks: read, checkpoints } = wanted.map(|wanted| self.intake.take(wanted)).unwrap_or_default();
+        let Records { chunks: read, checkpoints, bulk_records } =
+            wanted.map(|wanted| self.intake.take(wanted)).unwrap_or_default();
         let read = (first_chunk_of(self.share.process)..).zip(read.into_iter().map(LogChunk::Fresh));
         let mut parts = deal(chunks.into_iter().chain(read), self.crew.workers());
         let work = if wanted.is_some() { Work::Epoch } else { Work::Amend };
         let reports =
             self.crew.work(|worker| work(Part { chunks: std::mem::take(&mut parts[worker]), now, base_version }));
-        Ok(Done { checkpoints, reports: reports.await? })
+        Ok(Done { checkpoints, bulk_records, reports: reports.await? })
     }
 
     fn start_readers(&mut self, checkpoints: &Checkpoints) -> Result<()> {
@@ -112,6 +116,12 @@ impl Member {
             let reader = Reader::new(kafka, kind, self.share, checkpoints, self.intake.clone(), self.halts.clone())?;
             let (surveys, starting) = (surveys.clone(), self.starting.subscribe());
             self.readers.push(Box::pin(threads::spawn("reader", async move || reader.run(surveys, starting))));
+        }
+        for kind in Domain::Chessboard.kinds() {
+            let (kafka, intake, halts) = (kafka.clone(), self.intake.clone(), self.halts.clone());
+            let (surveys, starting) = (surveys.clone(), self.starting.subscribe());
+            let read = async move || Reader::run_history(&kafka, kind, intake, halts, surveys, starting);
+            self.readers.push(Box::pin(threads::spawn("history", read)));
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ mod engine;
 mod feed;
 pub mod member;
 pub mod orders;
+mod pace;
 mod report;
 mod worker;
 
@@ -34,6 +35,7 @@ use self::computed::Computed;
 use self::engine::Engine;
 use self::feed::Feed;
 use self::member::{Member, Topics};
+use self::pace::Pace;
 use self::report::Reporter;
 use crate::cluster::link::Link;
 use crate::cluster::{Followers, Seat};
@@ -56,6 +58,8 @@ pub struct Job<'a> {
     pub metrics: Arc<Metrics>,
     pub committed: watch::Sender<Committed>,
     pub halts: watch::Sender<Vec<TopicProblem>>,
+    /// Whether the relay has more to publish than one more epoch should queue behind.
+    pub is_relay_behind: watch::Receiver<bool>,
     /// Ends the job after one last commit.
     pub finish: CancellationToken,
 }
@@ -132,9 +136,10 @@ impl Job<'_> {
         engine.settle().await?;
         self.committed.send_replace(Committed { is_loaded: true, is_paused, checkpoints: checkpoints.clone() });
 
-        let (surveys, epoch_max) =
-            (self.topics.as_ref().map(|topics| topics.surveys.clone()), self.settings.epoch_max_events);
-        Ok((Feed::new(inbox, surveys, epoch_max as usize, checkpoints, is_paused, self.finish.clone()), engine))
+        let surveys = self.topics.as_ref().map(|topics| topics.surveys.clone());
+        let pace = Pace::new(surveys.as_ref().map(|_| self.settings.live_lag), self.settings.epoch_max_events as usize);
+        let (is_relay_behind, finish) = (self.is_relay_behind.clone(), self.finish.clone());
+        Ok((Feed::new(inbox, surveys, pace, is_relay_behind, checkpoints, is_paused, finish), engine))
     }
 
     async fn commit_epochs(&self, writer: &mut Writer, feed: &mut Feed, engine: &mut Engine<'_>) -> Result<End> {

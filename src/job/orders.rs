@@ -62,6 +62,7 @@ pub enum Reply {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Done {
     pub checkpoints: Checkpoints,
+    pub bulk_records: usize,
     /// In the order of the workers.
     pub reports: Vec<Report>,
 }

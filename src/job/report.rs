@@ -26,6 +26,7 @@ pub struct Reporter {
     metrics: Arc<Metrics>,
     started: Instant,
     tally: Tally,
+    has_read_kafka: bool,
     commit_lag_ms: Histogram<u64>,
     warnings: LogLimit,
     /// One for each code, so that a flood of bad events cannot hide a hold conflict.
@@ -38,6 +39,7 @@ impl Reporter {
             metrics,
             started: Instant::now(),
             tally: Tally::default(),
+            has_read_kafka: false,
             commit_lag_ms: Histogram::new(3).expect("3 is a valid precision"),
             warnings: LogLimit::new(),
             letters: Code::ALL.iter().map(|_| LogLimit::new()).collect(),
@@ -45,6 +47,8 @@ impl Reporter {
     }
 
     pub fn committed(&mut self, facts: Facts, announcements: &[Announcement]) {
+        self.has_read_kafka |= !facts.kafka_timestamps_ms.is_empty() || facts.history_records > 0;
+        self.metrics.count_lanes(facts.kafka_timestamps_ms.len() as u64, facts.history_records);
         let (now_ms, lag_seconds) = (Utc::now().timestamp_millis(), self.metrics.commit_lag_seconds.local());
         for timestamp_ms in facts.kafka_timestamps_ms {
             let lag_ms = now_ms.saturating_sub(timestamp_ms).max(0) as u64;
@@ -144,7 +148,7 @@ impl Drop for Reporter {
             );
         }
         let (Tally { applied: accepted, stale, dead, tombstones, .. }, lag) = (self.tally, &self.commit_lag_ms);
-        if !lag.is_empty() {
+        if self.has_read_kafka {
             tracing::info!(
                 accepted,
                 stale,

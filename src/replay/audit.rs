@@ -123,10 +123,14 @@ impl Replay {
     /// The stored backlogs that differ from the derived ones only in what the log does not hold.
     async fn equivalent_backlogs(&self, session: &Session) -> Result<HashMap<EntityRef, String>> {
         let essence = |mut backlog: Backlog| {
-            backlog.waiting.iter_mut().for_each(|waiting| (waiting.command, waiting.events) = (None, 0));
+            let mut behind = backlog.overtaking.as_mut().map(|overtaking| &mut overtaking.behind);
+            // After a restart this is the row as it was loaded, without its event's envelope.
+            let shown_behind = behind.as_mut().and_then(|behind| behind.shown.take()).map(|shown| shown.version);
+            let waiting = behind.into_iter().flat_map(|behind| &mut behind.waiting).chain(&mut backlog.waiting);
+            waiting.for_each(|waiting| (waiting.command, waiting.events) = (None, 0));
             // An operator's decision is dated a moment before its commit.
             backlog.kept_events.iter_mut().for_each(|event| event.cause.occurred_at = Timestamp::default());
-            backlog
+            (backlog, shown_behind)
         };
         let mut rows = pin!(session.client.query_raw("SELECT kind, id, backlog FROM sync.backlogs", [0_i32; 0]).await?);
         let mut equivalent = HashMap::new();

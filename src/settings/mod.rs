@@ -70,7 +70,7 @@ pub struct Settings {
     #[arg(value_parser = value_parser!(i32).range(1..=100))]
     pub topic_replication: Option<i32>,
 
-    /// Where to serve /metrics and /health [default: 127.0.0.1:8480]
+    /// Where to serve the API, /metrics and /health [default: 127.0.0.1:8480]
     #[arg(long, global = true, env = "TALENT_SYNC_LISTEN", value_name = "IP:PORT")]
     pub listen: Option<SocketAddr>,
 
@@ -82,6 +82,11 @@ pub struct Settings {
     #[arg(long, global = true, env = "TALENT_SYNC_EPOCH_MAX_EVENTS", default_value_t = 100_000, value_name = "N")]
     #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub epoch_max_events: u32,
+
+    /// The lag of live events to aim for during a first load or an import; more makes those faster
+    #[arg(long, global = true, env = "TALENT_SYNC_LIVE_LAG", default_value = "250ms", value_name = "DURATION")]
+    #[arg(value_parser = parse_deadline)]
+    pub live_lag: Duration,
 
     /// How long children wait for a parent before it gets a dead letter
     #[arg(long, global = true, env = "TALENT_SYNC_WAIT_DEADLINE", default_value = "15m", value_name = "DURATION")]

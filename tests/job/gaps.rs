@@ -140,7 +140,12 @@ fn no_record_of_a_topic_recreated_between_two_surveys_is_taken() {
     let reading = std::thread::spawn(move || reader.run(surveys, ()));
     let mut taken = 0;
     let mut take = || {
-        taken += intake.take(Wanted { is_paused: false }).chunks.iter().map(|chunk| chunk.records()).sum::<usize>();
+        taken += intake
+            .take(Wanted { is_paused: false, bulk_records: 1, has_room_for_history: true })
+            .chunks
+            .iter()
+            .map(|chunk| chunk.records())
+            .sum::<usize>();
         taken
     };
     eventually(|| futures_util::FutureExt::now_or_never(intake.filled()).ok_or("unread"));

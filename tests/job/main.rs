@@ -15,6 +15,7 @@ mod handbook;
 mod http;
 mod import;
 mod kafka;
+mod lanes;
 mod observability;
 mod outages;
 mod pin_writes;

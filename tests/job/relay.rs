@@ -88,7 +88,10 @@ fn start_relay(world: &World, options: &[&str]) -> std::thread::JoinHandle<anyho
     std::thread::spawn(move || {
         tokio::runtime::Runtime::new()?.block_on(async {
             let (_open, commits) = watch::channel(());
-            Relay::new(database.connect().await?, kafka, watch::Sender::default()).await?.run(commits).await
+            Relay::new(database.connect().await?, kafka, Default::default(), Default::default())
+                .await?
+                .run(commits)
+                .await
         })
     })
 }

@@ -19,7 +19,6 @@ use axum::extract::{MatchedPath, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::{self, Next};
 use axum::response::Response;
-use chrono::{TimeDelta, Utc};
 use talent_sync_clients::postgres::{Database, Session};
 use talent_sync_sources::survey::Survey;
 use tokio::net::TcpListener;
@@ -33,7 +32,6 @@ use crate::metrics::Metrics;
 use crate::status::Status;
 
 const POSTGRES_TIMEOUT: Duration = Duration::from_secs(3);
-const KAFKA_SILENCE: TimeDelta = TimeDelta::seconds(15);
 
 type Routes = OpenApiRouter<Arc<Api>>;
 
@@ -89,8 +87,7 @@ impl Api {
 
     /// `None` when no brokers are set.
     fn is_kafka_up(&self) -> Option<bool> {
-        let silence = self.surveys.get().map(|surveys| Utc::now() - surveys.borrow().taken_at.to_utc());
-        self.has_brokers.then(|| silence.is_some_and(|silence| silence < KAFKA_SILENCE))
+        self.has_brokers.then(|| self.surveys.get().is_some_and(|surveys| surveys.borrow().is_recent()))
     }
 
     fn kafka_state(&self) -> &'static str {

@@ -4,6 +4,7 @@
 //! and the row keeps its fields meanwhile. An object's status and price do not wait: they follow
 //! every accepted snapshot, and until the object has a row its events are kept.
 
+mod overtaking;
 pub mod record;
 mod revoke;
 
@@ -18,6 +19,7 @@ use talent_sync_model::input::{Action, Input, Position};
 use talent_sync_model::kind::{Domain, EntityRef, Kind};
 use talent_sync_model::labels::Source;
 use talent_sync_model::letter::{Code, LetterAction, LetterChange, NewLetter};
+use talent_sync_model::overtaking::Overtaking;
 use talent_sync_model::revocation::Revoked;
 use talent_sync_model::row::{Detail, Lineage, Placement, Row};
 use talent_sync_model::trade::{Trade, TradeEvent};
@@ -79,6 +81,7 @@ struct Fold {
     shown: Option<Arc<Snapshot>>,
     waiting: Vec<Waiting>,
     revoked: Revoked,
+    overtaking: Option<Box<Overtaking>>,
     trade: Option<Trade>,
     is_archived: bool,
     events: Vec<TradeEvent>,
@@ -94,8 +97,9 @@ struct Fold {
 impl Fold {
     fn begin(name: EntityRef, Entity { row, trouble }: Entity) -> Self {
         let mut trouble = trouble.map(|trouble| *trouble).unwrap_or_default();
-        let Backlog { waiting, trade, kept_events, revoked } = trouble.backlog.as_deref().cloned().unwrap_or_default();
-        if let (Some(row), []) = (&row, &waiting[..]) {
+        let Backlog { waiting, trade, kept_events, revoked, overtaking } =
+            trouble.backlog.as_deref().cloned().unwrap_or_default();
+        if let (Some(row), [], None) = (&row, &waiting[..], &overtaking) {
             // A row's parents are present, and what it took from its owner is in its own placement.
             trouble.present =
                 row.snapshot.body.parents().iter().map(|parent| (parent, row.placement.clone())).collect();
@@ -109,6 +113,7 @@ impl Fold {
             trouble,
             waiting,
             revoked,
+            overtaking,
             events: kept_events,
             letters: Vec::new(),
             position: None,
@@ -125,11 +130,11 @@ impl Fold {
 
     fn apply(&mut self, input: &Input) {
         self.position = Some(input.position);
+        self.keep_ahead(&input.action);
         match &input.action {
-            Action::Snapshot(snapshot) => {
-                self.show_or_wait(snapshot, input.command);
-                self.follow_talent(snapshot);
-            }
+            Action::Snapshot(snapshot) | Action::Overtaking(snapshot) => self.accept(snapshot, input.command),
+            Action::History(snapshot) => self.insert_history(snapshot),
+            Action::HistoryLoaded => {}
             Action::Pin(change) => self.decide(Source::Crm, &change.cause, |trade| trade.after_pin(change)),
             Action::AcceptStatus(cause) => {
                 self.decided_trade = true;
@@ -152,6 +157,7 @@ impl Fold {
             Action::StoredBacklog(backlog) => {
                 self.waiting.clone_from(&backlog.waiting);
                 self.revoked.clone_from(&backlog.revoked);
+                self.overtaking.clone_from(&backlog.overtaking);
                 self.events.clone_from(&backlog.kept_events);
                 self.trade = backlog.trade.or(self.trade);
             }
@@ -159,6 +165,15 @@ impl Fold {
                 unreachable!("deadlines go to the waits, and the rest to a record")
             }
         }
+    }
+
+    fn accept(&mut self, snapshot: &Arc<Snapshot>, command: Option<CommandId>) {
+        self.show_or_wait(snapshot, command);
+        self.follow_talent(snapshot);
+    }
+
+    fn shows(&self, snapshot: &Snapshot) -> bool {
+        self.shown.as_ref().is_some_and(|shown| shown.shows_as(snapshot))
     }
 
     fn is_barred_by_claim(&self) -> bool {
@@ -205,6 +220,7 @@ impl Fold {
     }
 
     fn release_waiting(&mut self) {
+        self.release_behind();
         if let Some(highest) = self.releasable() {
             self.release(highest);
             if self.name.kind == Kind::Developer {
@@ -326,13 +342,15 @@ impl Fold {
             trade: self.trade.filter(|_| new.is_none()),
             kept_events,
             revoked: self.revoked,
+            overtaking: self.overtaking,
         };
-        let named = || backlog.waiting.iter().map(|waiting| &waiting.snapshot).chain(&self.shown);
-        self.trouble.present.retain(|(parent, _)| {
-            !backlog.waiting.is_empty() && named().any(|snapshot| snapshot.body.parents().contains(*parent))
-        });
-        let new_backlog =
-            (!backlog.waiting.is_empty() || !backlog.revoked.event_ids.is_empty()).then(|| Arc::new(backlog));
+        let is_unsettled = !backlog.waiting.is_empty() || backlog.overtaking.is_some();
+        let overtaken = || backlog.overtaking.iter().flat_map(|overtaking| overtaking.snapshots());
+        let named = || backlog.waiting.iter().map(|waiting| &waiting.snapshot).chain(&self.shown).chain(overtaken());
+        self.trouble
+            .present
+            .retain(|(parent, _)| is_unsettled && named().any(|snapshot| snapshot.body.parents().contains(*parent)));
+        let new_backlog = (is_unsettled || !backlog.revoked.event_ids.is_empty()).then(|| Arc::new(backlog));
         let old_backlog = std::mem::replace(&mut self.trouble.backlog, new_backlog.clone());
 
         let trouble = (self.trouble != Trouble::default()).then(|| Box::new(self.trouble));

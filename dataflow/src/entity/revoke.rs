@@ -29,8 +29,7 @@ impl Fold {
     pub(super) fn revoke(&mut self, revocation: &Revocation) {
         let was_barred = self.is_barred_by_claim() && !self.waiting.is_empty();
         if let Some(replacement) = self.forget(revocation) {
-            let content = |snapshot: &Snapshot| (snapshot.version, snapshot.cause.occurred_at, snapshot.body.clone());
-            if self.shown.as_deref().map(content) != Some(content(replacement)) {
+            if !self.shows(replacement) {
                 self.show_or_wait(replacement, None);
             }
             if let Body::PropertyObject(object) = &replacement.body {

@@ -2,11 +2,12 @@
 //! when the job has caught up.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use talent_sync_clients::kafka::{ProblemKind, TopicProblem};
 use talent_sync_clients::postgres::{Session, array};
+use talent_sync_model::time::Timestamp;
 use talent_sync_sources::survey::Survey;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -16,6 +17,9 @@ use crate::job::Committed;
 use crate::terminal::Progress;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
+const RECORD_FRESHNESS_EVERY: Duration = Duration::from_secs(5);
+/// Under steady traffic a job is always a moment behind the newest survey. It still counts as caught up.
+const FRESHNESS_GRACE: chrono::TimeDelta = chrono::TimeDelta::seconds(3);
 /// A smaller backlog is gone before anyone could read about it.
 const BACKLOG_WORTH_SHOWING: i64 = 10_000;
 
@@ -26,6 +30,9 @@ pub struct Monitor {
     /// The readers' and the relay's.
     problems: [watch::Receiver<Vec<TopicProblem>>; 2],
     recorded: Option<Vec<TopicProblem>>,
+    /// The time of the newest survey whose records are all committed.
+    read_as_of: Option<Timestamp>,
+    recorded_freshness: Option<(bool, Instant)>,
     last_inbox_id: i64,
     /// With the most that has been unread since it began.
     progress: Option<(Progress, i64)>,
@@ -39,7 +46,17 @@ impl Monitor {
         problems: [watch::Receiver<Vec<TopicProblem>>; 2],
     ) -> Result<Self> {
         let last_inbox_id = session.query_one("SELECT coalesce(max(id), 0) FROM sync.inbox", &[]).await?.get(0);
-        Ok(Self { session, surveys, committed, problems, recorded: None, last_inbox_id, progress: None })
+        Ok(Self {
+            session,
+            surveys,
+            committed,
+            problems,
+            recorded: None,
+            read_as_of: None,
+            recorded_freshness: None,
+            last_inbox_id,
+            progress: None,
+        })
     }
 
     /// Runs until it fails. Cancels `finish` when the job has done what it can for `goal`.
@@ -47,6 +64,7 @@ impl Monitor {
         let queued = "SELECT FROM sync.inbox WHERE id <= $1 LIMIT 1";
         loop {
             self.record_problems().await?;
+            self.record_freshness().await?;
             self.show_progress();
             if let Some(goal) = &mut goal
                 && self.session.execute(queued, &[&self.last_inbox_id]).await? == 0
@@ -61,6 +79,7 @@ impl Monitor {
     pub async fn finish(mut self, goal: Option<&Goal>) -> Result<()> {
         self.progress = None;
         self.record_problems().await?;
+        self.record_freshness().await?;
         if let Some(goal) = goal {
             goal.ensure_reached(&self.committed.borrow(), &self.problems())?;
             tracing::info!("caught up");
@@ -95,6 +114,26 @@ impl Monitor {
             (array(&problems, |problem| problem.kind.as_str()), array(&problems, |problem| &problem.detail));
         self.session.execute(replace, &[&topics, &partitions, &kinds, &details]).await?;
         self.recorded = Some(problems);
+        Ok(())
+    }
+
+    /// For `analytics.freshness`.
+    async fn record_freshness(&mut self) -> Result<()> {
+        let Some(survey) = self.surveys.as_ref().map(|surveys| surveys.borrow().clone()) else { return Ok(()) };
+        if self.committed.borrow().is_loaded && survey.is_read(&self.committed.borrow().checkpoints) {
+            self.read_as_of = Some(survey.taken_at);
+        }
+        let is_read = self.read_as_of.is_some_and(|at| survey.taken_at.to_utc() - at.to_utc() < FRESHNESS_GRACE)
+            && survey.is_recent();
+        if self
+            .recorded_freshness
+            .is_none_or(|(was_read, at)| was_read != is_read || at.elapsed() > RECORD_FRESHNESS_EVERY)
+        {
+            let upsert = "INSERT INTO sync.kafka_checks (is_read, checked_at) VALUES ($1, $2)
+                          ON CONFLICT (is_only_row) DO UPDATE SET is_read = $1, checked_at = $2";
+            self.session.execute(upsert, &[&is_read, &survey.taken_at]).await?;
+            self.recorded_freshness = Some((is_read, Instant::now()));
+        }
         Ok(())
     }
 

@@ -151,11 +151,12 @@ impl Process {
             Monitor::start(writer.lease().session().await?, surveys, self.committed.subscribe(), problems).await?;
 
         let (wake_relay, commits) = watch::channel(());
+        let (relay_is_behind, is_relay_behind) = watch::channel(false);
         let mut relay = None;
         if let Some(Topics { kafka, .. }) = self.topics.clone() {
             let session = writer.lease().session().await?;
             relay = Some(threads::spawn("relay", async move || {
-                Relay::new(session, kafka, unwritable).await?.run(commits).await
+                Relay::new(session, kafka, unwritable, relay_is_behind).await?.run(commits).await
             }));
         }
         let relay = async { OptionFuture::from(relay).await.transpose().context("cannot publish the outbox") };
@@ -169,7 +170,15 @@ impl Process {
 
         let finish = self.interrupt.child_token();
         let (settings, topics, metrics) = (&self.settings, self.topics.clone(), self.metrics.clone());
-        let job = Job { settings, topics, metrics, committed: self.committed.clone(), halts, finish: finish.clone() };
+        let job = Job {
+            settings,
+            topics,
+            metrics,
+            committed: self.committed.clone(),
+            halts,
+            is_relay_behind,
+            finish: finish.clone(),
+        };
         // Only a job that has finished waits for the relay.
         let job = async {
             let _done = job_is_done.drop_guard();

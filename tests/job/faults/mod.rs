@@ -4,6 +4,7 @@
 //! sequential model, and PIN's topics must hold each of its events once and in order.
 //! `FAULTS` sets how many faults to fire, and `FAULT_SEED` which.
 
+mod first_load;
 mod rig;
 mod traffic;
 
@@ -22,6 +23,16 @@ use crate::model::stored;
 /// Says the seed if the test fails.
 struct Seed(u64);
 
+fn number(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |text| text.parse().unwrap())
+}
+
+impl Seed {
+    fn chosen() -> Self {
+        Self(number("FAULT_SEED", 2027))
+    }
+}
+
 impl Drop for Seed {
     fn drop(&mut self) {
         if std::thread::panicking() {
@@ -32,12 +43,11 @@ impl Drop for Seed {
 
 #[test]
 fn a_cluster_loses_and_doubles_nothing_whatever_fails() {
-    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (seed, faults) = (Seed(number("FAULT_SEED", 2027)), number("FAULTS", Fault::WEIGHTS.len() as u64) as usize);
+    let (seed, faults) = (Seed::chosen(), number("FAULTS", Fault::WEIGHTS.len() as u64) as usize);
     let mut rng = StdRng::seed_from_u64(seed.0);
     let services = Services::new(&[Service::Postgres, Service::Kafka]);
     let world = World::on(&services);
-    let (mut traffic, mut rig) = (Traffic::new(&world, seed.0), Rig::start(&world, &services));
+    let (mut traffic, mut rig) = (Traffic::new(&world, seed.0), Rig::start(&world, &services, &[]));
 
     // Each kind fires once before chance has its say.
     let random = std::iter::repeat_with(|| Fault::WEIGHTS.choose_weighted(&mut rng, |(_, weight)| *weight).unwrap().0);

@@ -44,6 +44,7 @@ impl Fault {
 pub struct Rig<'a> {
     world: &'a World,
     services: &'a Services,
+    arguments: &'a [&'a str],
     proxy: Proxy,
     peers: Peers,
     workers: usize,
@@ -51,9 +52,16 @@ pub struct Rig<'a> {
 }
 
 impl<'a> Rig<'a> {
-    pub fn start(world: &'a World, services: &'a Services) -> Self {
-        let mut rig =
-            Self { world, services, proxy: Proxy::to(world), peers: Peers::new(2), workers: 1, jobs: Vec::new() };
+    pub fn start(world: &'a World, services: &'a Services, arguments: &'a [&'a str]) -> Self {
+        let mut rig = Self {
+            world,
+            services,
+            arguments,
+            proxy: Proxy::to(world),
+            peers: Peers::new(2),
+            workers: 1,
+            jobs: Vec::new(),
+        };
         rig.jobs = (0..2).map(|process| rig.spawn(process)).collect();
         rig
     }
@@ -62,7 +70,7 @@ impl<'a> Rig<'a> {
         self.peers.spawn(
             self.world,
             process,
-            &["--database-url", &self.proxy.url, "--workers", &self.workers.to_string()],
+            &[&["--database-url", &self.proxy.url, "--workers", &self.workers.to_string()], self.arguments].concat(),
         )
     }
 

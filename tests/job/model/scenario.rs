@@ -44,7 +44,7 @@ pub fn history() -> impl Strategy<Value = Vec<Commit>> {
         3 => (DEVELOPER..OBJECT, PARENTS).prop_map(Op::Deadline),
         1 => (Just(COUNTRY), COUNTRIES).prop_map(Op::Deadline),
         20 => record().prop_map(|entry| Op::Handbook(HandbookOp::Talent(entry))),
-        4 => (prop_oneof![4 => record_key(), 1 => (Just(REGION), REGIONS)], any::<bool>()).prop_map(|(key, to)| Op::Handbook(HandbookOp::Archive(key, to))),
+        8 => (prop_oneof![4 => record_key(), 3 => (Just(COUNTRY), COUNTRIES), 1 => (Just(REGION), REGIONS)], any::<bool>()).prop_map(|(key, to)| Op::Handbook(HandbookOp::Archive(key, to))),
     ];
     let entries = prop_oneof![3 => vec(entry.clone(), 0..7), 1 => vec(entry, 7..45)];
     let commit = (vec(pin, 0..4), entries, any::<bool>(), option::weighted(0.15, 1..=3_usize))

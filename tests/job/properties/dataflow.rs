@@ -75,7 +75,7 @@ fn epoch(commit: &Commit, model: &mut Model) -> Epoch {
 }
 
 /// What the sinks would store after each epoch.
-fn run(epochs: Vec<Epoch>, workers: usize) -> Vec<View> {
+pub fn run(epochs: Vec<Epoch>, workers: usize) -> Vec<View> {
     let stored = Arc::new(Mutex::new(epochs.iter().map(|_| Vec::new()).collect::<Vec<_>>()));
     let writes = stored.clone();
     let config = Config { communication: CommunicationConfig::ProcessBinary(workers), worker: WorkerConfig::default() };

@@ -3,6 +3,7 @@
 //! `PROPTEST_RNG_SEED` picks other histories, and `PROPTEST_CASES` how many.
 
 mod dataflow;
+mod lanes;
 mod whole_job;
 
 use std::cell::RefCell;
