@@ -1,5 +1,6 @@
 //! The commands, one module each.
 
+mod bench;
 mod checkpoints;
 mod dead_letters;
 mod demo;
@@ -36,6 +37,8 @@ pub enum Command {
     Import(import::Import),
     /// Make a believable catalogue, as a file for `import` or on Talent's topics
     Generate(generate::Generate),
+    /// Measure the rate of a backfill and the lag of live events, in a scratch database and topics
+    Bench(bench::Bench),
     /// Show lag, waits, dead letters and the outbox
     Status(status::ShowStatus),
     /// Stop reading the chessboard topics; PIN's changes and imports go on
@@ -83,6 +86,7 @@ impl Command {
             Self::Run(run) => run.run(settings).await,
             Self::Import(import) => import.run(settings).await,
             Self::Generate(generate) => generate.run(settings).await,
+            Self::Bench(bench) => Box::pin(bench.run(settings)).await,
             Self::Status(status) => status.run(settings).await,
             Self::Pause => operate::set_paused(settings, true).await,
             Self::Resume => operate::set_paused(settings, false).await,

@@ -3,6 +3,7 @@
 mod harness;
 mod model;
 
+mod bench;
 mod cluster;
 mod commands;
 mod crm_guide;

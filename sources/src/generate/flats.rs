@@ -17,7 +17,7 @@ pub struct Flat {
     pub status: Status,
     /// 0 once a sale has dropped it.
     pub roubles: u64,
-    building_id: Id,
+    pub building_id: Id,
     layout: u32,
     number: u32,
     floor: u8,
@@ -76,13 +76,54 @@ impl Generator {
             (10..13, _) => new.status = Status::Hidden,
             (13..23, _) => new.status = Status::Sold,
             (23..33, _) => (new.status, new.roubles) = (Status::Sold, 0),
-            _ => new.roubles = old.roubles * self.rng.random_range(970..1_050) / 100_000 * 100,
+            _ => new.roubles = self.next_price(old.roubles),
         }
         self.flats[index] = new;
         self.render(&new)
     }
 
-    fn render(&self, flat: &Flat) -> Event {
+    /// Unlike news, this is always a flat's next version: a price change, a sale or a new flat.
+    pub fn change(&mut self) -> (Flat, Event) {
+        let mut index = self.rng.random_range(0..self.flats.len());
+        for _ in 0..20 {
+            if self.flats[index].status == Status::Sold {
+                index = self.rng.random_range(0..self.flats.len());
+            }
+        }
+        let old = self.flats[index];
+        let mut new = Flat { version: old.version + 1, stamp: self.stamp(), ..old };
+        match (self.rng.random_range(0..100), old.status) {
+            (0..5, _) | (_, Status::Sold) => {
+                new = Flat { id: self.id(), version: 1, status: Status::Free, number: old.number + 1_000, ..new };
+                index = self.flats.len();
+                self.flats.push(new);
+            }
+            (_, Status::Hidden) => new.status = Status::Free,
+            (5..20, _) => new.status = Status::Sold,
+            _ => new.roubles = self.next_price(old.roubles),
+        }
+        self.flats[index] = new;
+        (new, self.render(&new))
+    }
+
+    pub(super) fn reprice(&mut self, index: usize) -> Event {
+        let old = self.flats[index];
+        let roubles = self.next_price(old.roubles);
+        self.flats[index] = Flat { version: old.version + 1, roubles, stamp: self.stamp(), ..old };
+        self.render(&self.flats[index])
+    }
+
+    pub(super) fn redelivery(&mut self) -> Event {
+        let index = self.rng.random_range(0..self.flats.len());
+        self.render(&self.flats[index])
+    }
+
+    fn next_price(&mut self, roubles: u64) -> u64 {
+        roubles * self.rng.random_range(970..1_050) / 100_000 * 100
+    }
+
+    /// The event that gave this snapshot.
+    pub fn render(&self, flat: &Flat) -> Event {
         let Flat { id, version, roubles, building_id, number, floor, section, .. } = *flat;
         let layout = self.layouts[flat.layout as usize];
         let status = match flat.status {

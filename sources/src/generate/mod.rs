@@ -26,6 +26,8 @@ use self::projects::{Layout, Project};
 const START: DateTime<Utc> = DateTime::from_timestamp_nanos(1_767_225_600_000_000_000); // 2026-01-01
 const SPAN: TimeDelta = TimeDelta::days(270);
 const LARGEST_PROJECT: u64 = 20_000;
+const PRICE_ROUNDS: u64 = 19;
+const REDELIVERIES_AN_OBJECT: u64 = 8;
 
 #[derive(Clone)]
 pub struct Event {
@@ -60,6 +62,18 @@ impl Stamp {
     }
 }
 
+/// What a catalogue's events are like.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    Usual,
+    /// The first project holds half of all objects.
+    HugeProject,
+    /// In place of news, every object changes its price in each of 19 rounds after the first snapshots.
+    TwentyVersions,
+    /// Four events in five repeat an earlier one.
+    Redeliveries,
+}
+
 /// A building and the first snapshots of its flats.
 pub struct Building {
     pub project_id: Id,
@@ -75,6 +89,9 @@ pub struct Generator {
     clock: Option<DateTime<Utc>>,
     tick: TimeDelta,
     objects: u64,
+    shape: Shape,
+    /// How many price changes the rounds of [`Shape::TwentyVersions`] have made.
+    repriced: u64,
     developers: Vec<Id>,
     project: Project,
     layouts: Vec<Layout>,
@@ -89,12 +106,34 @@ impl Generator {
             clock: Some(START),
             tick: TimeDelta::microseconds(SPAN.num_seconds() * 1_000_000 / (2 * objects as i64 + 100)),
             objects,
+            shape: Shape::Usual,
+            repriced: 0,
             developers: Vec::new(),
             project: Project::default(),
             layouts: Vec::new(),
             flats: Vec::new(),
             queue: VecDeque::new(),
         }
+    }
+
+    pub fn with_shape(self, shape: Shape) -> Self {
+        Self { shape, ..self }
+    }
+
+    /// About how many events there are in all.
+    pub fn expected_events(&self) -> u64 {
+        self.objects
+            * match self.shape {
+                Shape::Usual | Shape::HugeProject => 2,
+                Shape::TwentyVersions => 1 + PRICE_ROUNDS,
+                Shape::Redeliveries => 2 + REDELIVERIES_AN_OBJECT,
+            }
+    }
+
+    /// The same snapshot as a new event, which is what Talent sends when it is asked to re-emit.
+    pub fn reemit(&mut self, event: &Event) -> Event {
+        let (_, payload) = event.json.split_once(r#""payload":"#).expect("a generated event has a payload");
+        self.stamp().on(event.kind, event.id, &payload[..payload.len() - 1])
     }
 
     /// From now on, events occur when they are made.
@@ -119,6 +158,8 @@ impl Generator {
             let size = LogNormal::new(6.3, 1.2).expect("a valid spread").sample(&mut self.rng) as u64;
             let largest = (self.objects / 4).clamp(20, LARGEST_PROJECT);
             let size = if size > largest { self.rng.random_range(largest / 2..=largest) } else { size.max(12) };
+            let is_huge = self.shape == Shape::HugeProject && self.flats.is_empty();
+            let size = if is_huge { self.objects.div_ceil(2) } else { size };
             self.start_project(size.min(self.objects - self.flats.len() as u64));
         }
         let flats = self.rng.random_range(80..=480).min(self.project.flats_left);
@@ -127,7 +168,13 @@ impl Generator {
         let (early, late) = if self.rng.random_bool(0.15) { (None, Some(building)) } else { (Some(building), None) };
         self.queue.extend(early);
         for index in 0..flats {
-            let events = [self.new_flat(id, floors, index), self.news()];
+            let mut events = vec![self.new_flat(id, floors, index)];
+            if self.shape != Shape::TwentyVersions {
+                events.push(self.news());
+            }
+            if self.shape == Shape::Redeliveries {
+                events.extend((0..REDELIVERIES_AN_OBJECT).map(|_| self.redelivery()));
+            }
             self.queue.extend(events);
         }
         self.queue.extend(late.into_iter().chain(self.project.late_developer.take()));
@@ -153,6 +200,10 @@ impl Iterator for Generator {
     fn next(&mut self) -> Option<Event> {
         if self.queue.is_empty() && (self.flats.len() as u64) < self.objects {
             self.plan_building();
+        }
+        if self.queue.is_empty() && self.shape == Shape::TwentyVersions && self.repriced < PRICE_ROUNDS * self.objects {
+            self.repriced += 1;
+            return Some(self.reprice(((self.repriced - 1) % self.objects) as usize));
         }
         self.queue.pop_front()
     }

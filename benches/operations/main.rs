@@ -1,25 +1,26 @@
-//! A backfill from Kafka to Postgres to Kafka, beside the per-event design on the same services.
+//! What `talent-sync bench` does not time: a restart, PIN's writes, dead letters, lookup and a rename.
 //!
 //! ```text
 //! eval "$(scripts/services start)"
-//! cargo bench --bench backfill -- --objects 1000000
-//! cargo bench --bench backfill -- --objects 1000000 --cities 200000
+//! cargo bench --bench operations -- --objects 1000000
+//! cargo bench --bench operations -- --objects 1000000 --cities 200000
 //! ```
 //!
 //! `docs/performance.md` gives the method. A wrong result ends the run before any figure.
 
-mod backfill;
-mod live;
+mod check;
 mod lookup;
-mod per_event;
+mod pin_writes;
 mod rename;
 mod scratch;
+mod tail;
 
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
-use talent_sync_sources::generate::Generator;
+use talent_sync_model::kind::Kind;
+use talent_sync_sources::generate::{Event, Generator};
 
 use crate::scratch::Scratch;
 
@@ -32,10 +33,7 @@ struct Options {
     /// Open this many dead letters first
     #[arg(long, default_value_t = 0)]
     dead_letters: u64,
-    /// How long to time the per-event design; 0s leaves it out
-    #[arg(long, default_value = "60s", value_parser = humantime::parse_duration)]
-    slice: Duration,
-    /// How long to time live events, and then PIN's writes; with --cities, each kind of request on an idle job
+    /// How long to time PIN's writes; with --cities, each kind of request on an idle job
     #[arg(long, default_value = "10s", value_parser = humantime::parse_duration)]
     live: Duration,
     /// Time lookup, resolve and a region's rename instead, with this many cities
@@ -67,25 +65,31 @@ async fn measure(options: &Options, scratch: &Scratch) -> Result<()> {
     if let Some(cities) = options.cities {
         return lookup::measure(scratch, options, cities).await;
     }
-    backfill::open_dead_letters(scratch, options.dead_letters)?;
+    open_dead_letters(scratch, options.dead_letters)?;
     scratch.run(&["generate", "--objects", &options.objects.to_string(), "--seed", &SEED.to_string()])?;
     let mut generator = Generator::new(options.objects, SEED);
-    let (events, bytes) =
-        generator.by_ref().fold((0, 0), |(events, bytes), event| (events + 1, bytes + event.json.len()));
-    println!("{} objects in {events} events of {} bytes on average\n", options.objects, bytes / events);
-
-    let job_rate = backfill::measure(scratch, &generator, events).await?;
+    let events = generator.by_ref().count();
+    scratch.settle().await?;
+    let seconds = scratch.run(&["run", "--until-caught-up"])?.as_secs_f64();
+    check::replica(scratch, &generator).await?;
+    figure(&format!("The load of {events} events"), format!("{seconds:.1} s"));
     if !options.live.is_zero() {
-        live::measure(scratch, &mut generator, options.live).await?;
+        pin_writes::measure(scratch, &generator, options.live).await?;
     }
     for command in [&["dead-letters", "list"][..], &["status"]] {
         let mut times = (0..5).map(|_| scratch.run(command)).collect::<Result<Vec<_>>>()?;
         times.sort();
         figure(&format!("`{}`, median of 5", command.join(" ")), format!("{} ms", times[2].as_millis()));
     }
-    if !options.slice.is_zero() {
-        let peer_rate = per_event::measure(scratch, options.slice).await?;
-        figure("talent-sync / per-event design", format!("{:.1} times", job_rate / peer_rate));
+    Ok(())
+}
+
+fn open_dead_letters(scratch: &Scratch, count: u64) -> Result<()> {
+    if count > 0 {
+        let firsts = Generator::new(count, u64::MAX).filter(|event| event.kind == Kind::PropertyObject).step_by(2);
+        let spoil = |event: Event| Event { json: event.json.replace(r#""status":""#, r#""status":"un"#), ..event };
+        let time = scratch.import(firsts.map(spoil))?;
+        figure(&format!("Import of {count} dead letters"), format!("{:.1} s", time.as_secs_f64()));
     }
     Ok(())
 }

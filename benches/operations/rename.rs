@@ -3,9 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
-use talent_sync_clients::kafka::{Logger, REQUEST_TIMEOUT};
+use talent_sync_clients::kafka::REQUEST_TIMEOUT;
 use talent_sync_clients::postgres::Session;
 use talent_sync_model::kind::Kind;
 use talent_sync_sinks::messages::Topic;
@@ -13,6 +12,7 @@ use talent_sync_sources::generate::Generator;
 
 use crate::figure;
 use crate::scratch::Scratch;
+use crate::tail::Tail;
 
 const NEW_NAME: &str = "Переименованная область";
 
@@ -26,7 +26,8 @@ pub async fn measure(scratch: &Scratch, catalogue: &mut Generator) -> Result<()>
     // A row that is written or even locked gets another transaction's id.
     let stamp = "SELECT sum(xmin::text::bigint + xmax::text::bigint)::text FROM chessboard.property_objects";
     let stamp = async || anyhow::Ok(session.query_one(stamp, &[]).await?.get::<_, String>(0));
-    let (stamp_before, messages_before) = (stamp().await?, messages(scratch)?);
+    let tails = Topic::all().map(|topic| Tail::new(scratch, topic)?.skip_to_end());
+    let (stamp_before, tails) = (stamp().await?, tails.collect::<Result<Vec<_>>>()?);
 
     let producer: ThreadedProducer<_> = scratch.kafka_with(&["linger.ms=0".into()])?.client(DefaultProducerContext)?;
     let (event, topic) =
@@ -44,13 +45,14 @@ pub async fn measure(scratch: &Scratch, catalogue: &mut Generator) -> Result<()>
     let wrong = "SELECT FROM chessboard.projects WHERE (region_id = $1) IS DISTINCT FROM (region_name = $2)";
     ensure!(session.execute(wrong, &[&region_id, &NEW_NAME]).await? == 0, "not just its projects have the new name");
     ensure!(stamp().await? == stamp_before, "the rename touched objects");
-    for ((topic, before), after) in Topic::all().zip(messages_before).zip(messages(scratch)?) {
+    for (topic, tail) in Topic::all().zip(tails) {
         let expected = match topic {
             Topic::Upserted(Kind::Project) => projects,
             Topic::Upserted(Kind::Region | Kind::City) => 1,
             _ => 0,
         };
-        ensure!(after - before == expected, "{} got {} messages, not {expected}", topic.name(), after - before);
+        let messages = tail.count()?;
+        ensure!(messages == expected, "{} got {messages} messages, not {expected}", topic.name());
     }
     let [committed, published] = [committed, published].map(|time| time.as_secs_f64() * 1e3);
     figure("A region's rename, to its commit / to Kafka", format!("{committed:.1} / {published:.1} ms"));
@@ -69,16 +71,4 @@ async fn until(session: &Session, condition: &str) -> Result<()> {
         std::thread::sleep(Duration::from_micros(500).max(started.elapsed() / 100));
     }
     Ok(())
-}
-
-/// How many each outgoing topic has had.
-fn messages(scratch: &Scratch) -> Result<Vec<i64>> {
-    let consumer: BaseConsumer<Logger> = scratch.kafka.client(Logger::default())?;
-    let count = |topic: Topic| {
-        let name = scratch.kafka.prefixed(&topic.name());
-        let metadata = consumer.fetch_metadata(Some(&name), REQUEST_TIMEOUT)?;
-        let ids = metadata.topics()[0].partitions().iter().map(|partition| partition.id());
-        ids.map(|id| Ok(consumer.fetch_watermarks(&name, id, REQUEST_TIMEOUT)?.1)).sum()
-    };
-    Topic::all().map(count).collect()
 }

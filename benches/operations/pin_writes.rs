@@ -1,4 +1,4 @@
-//! A restarted job with no backlog: the lag of Talent's events, then of PIN's writes.
+//! A job with no backlog: its restart, then the lag of PIN's writes.
 
 use std::time::{Duration, Instant};
 
@@ -6,19 +6,14 @@ use anyhow::{Result, ensure};
 use hdrhistogram::Histogram;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
-use talent_sync_clients::kafka::REQUEST_TIMEOUT;
 use talent_sync_clients::postgres::Session;
 use talent_sync_model::id::Id;
-use talent_sync_model::kind::Kind;
 use talent_sync_sources::generate::Generator;
 
-use crate::scratch::{Scratch, commit_lag};
-use crate::{backfill, figure};
+use crate::scratch::Scratch;
+use crate::{check, figure};
 
-const EVENTS_A_SECOND: u32 = 500;
-
-pub async fn measure(scratch: &Scratch, catalogue: &mut Generator, time: Duration) -> Result<()> {
+pub async fn measure(scratch: &Scratch, catalogue: &Generator, time: Duration) -> Result<()> {
     scratch.settle().await?;
     let session = scratch.database.connect().await?;
     let free = "SELECT id, project_id FROM chessboard.property_objects WHERE status = 'Free' ORDER BY id LIMIT 1000";
@@ -30,8 +25,6 @@ pub async fn measure(scratch: &Scratch, catalogue: &mut Generator, time: Duratio
     let measured = async {
         hold_and_release(&session, first).await?;
         let restart = started.elapsed();
-        send_events(scratch, catalogue, time).await?;
-        tokio::time::sleep(Duration::from_secs(1)).await;
 
         let (flats, started, mut pin_lag_us) = (free().await?, Instant::now(), Histogram::<u64>::new(3)?);
         for flat in flats.iter().cycle().take_while(|_| started.elapsed() < time) {
@@ -44,36 +37,16 @@ pub async fn measure(scratch: &Scratch, catalogue: &mut Generator, time: Duratio
     let measured = measured.await;
     kill(Pid::from_raw(job.id() as i32), Signal::SIGTERM)?;
     let ((restart, pin_lag_us), output) = (measured?, job.wait_with_output()?);
-    backfill::check(scratch, catalogue).await?;
+    ensure!(output.status.success(), "the job failed: {}", String::from_utf8_lossy(&output.stderr));
+    check::replica(scratch, catalogue).await?;
 
     figure("Restart, to the first commits", format!("{:.1} s", restart.as_secs_f64()));
-    figure(&format!("Commit lag at {EVENTS_A_SECOND} events/s, p50/p99/max"), commit_lag(&output.stderr)?);
     let [p50, p99, max] = [0.5, 0.99, 1.].map(|quantile| pin_lag_us.value_at_quantile(quantile) as f64 / 1e3);
     figure(
         "PIN's write to the aggregates, p50/p99/max",
         format!("{p50:.1} / {p99:.1} / {max:.1} ms ({} writes)", pin_lag_us.len()),
     );
     Ok(())
-}
-
-/// Each record's Kafka timestamp is the time that it was due, so a late sender hides no lag.
-async fn send_events(scratch: &Scratch, catalogue: &mut Generator, time: Duration) -> Result<()> {
-    let kafka = scratch.kafka_with(&["linger.ms=0".into()])?;
-    let producer: ThreadedProducer<_> = kafka.client(DefaultProducerContext)?;
-    let topic = kafka.prefixed(&Kind::PropertyObject.topic());
-    producer.client().fetch_metadata(Some(&topic), REQUEST_TIMEOUT)?;
-    // The producer gets its id from the broker meanwhile.
-    tokio::time::sleep(Duration::from_secs(1)).await;
-    let (started, started_at) = (Instant::now(), chrono::Utc::now());
-    for due in (0..).map(|sent| Duration::from_secs(sent) / EVENTS_A_SECOND).take_while(|due| *due < time) {
-        std::thread::sleep(due.saturating_sub(started.elapsed()));
-        let event = catalogue.news();
-        let key = event.id.to_string();
-        let record =
-            BaseRecord::to(&topic).key(&key).payload(&event.json).timestamp((started_at + due).timestamp_millis());
-        producer.send(record).map_err(|(error, _)| error)?;
-    }
-    Ok(producer.flush(REQUEST_TIMEOUT)?)
 }
 
 /// The time from before each `UPDATE` until a query of the aggregates shows it.

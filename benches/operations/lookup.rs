@@ -22,7 +22,7 @@ use talent_sync_sources::generate::Generator;
 use talent_sync_sources::survey::Surveyor;
 
 use crate::scratch::Scratch;
-use crate::{Options, SEED, backfill, figure, rename};
+use crate::{Options, SEED, check, figure, rename};
 
 const DISTINCT_REQUESTS: usize = 1_000;
 const PAGE_SIZE: usize = 50;
@@ -87,7 +87,7 @@ pub async fn measure(scratch: &Scratch, options: &Options, cities: u64) -> Resul
         ensure!(started.elapsed() < PATIENCE * 6, "the backfill does not end");
     }
     let backfill_seconds = started.elapsed().as_secs_f64();
-    backfill::check(scratch, &catalogue).await?;
+    check::replica(scratch, &catalogue).await?;
     figure("Backfill beside that load", format!("{backfill_seconds:.1} s"));
     for (load, (name, _)) in loads.iter().zip(&kinds) {
         figure(&format!("{name} during it, p50/p95/p99/max"), load.summary());

@@ -85,12 +85,3 @@ impl Scratch {
         self.run(&["import", &file.get_ref().path().to_string_lossy()])
     }
 }
-
-/// The commit lag that a job reported as it ended.
-pub fn commit_lag(log: &[u8]) -> Result<String> {
-    let mut lines = serde_json::Deserializer::from_slice(log).into_iter::<serde_json::Value>().flatten();
-    let summary =
-        lines.find(|line| line["message"] == "committed").ok_or_else(|| anyhow::anyhow!("the job gave no summary"))?;
-    let [p50, p99, max] = ["p50", "p99", "max"].map(|name| &summary[format!("commit_lag_{name}_ms")]);
-    Ok(format!("{p50} / {p99} / {max} ms"))
-}
