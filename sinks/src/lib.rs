@@ -18,6 +18,6 @@ mod outbox;
 pub mod parked;
 pub mod relay;
 pub mod share;
-mod tables;
+pub mod tables;
 mod waits;
 pub mod writer;

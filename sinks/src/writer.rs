@@ -176,7 +176,7 @@ impl Writer {
 }
 
 /// Appends chunks to a table, each under the label that it is paired with.
-async fn copy_chunks<'a, L: Column + Sync>(
+pub async fn copy_chunks<'a, L: Column + Sync>(
     session: &Session,
     table_and_columns: &str,
     epoch: i64,

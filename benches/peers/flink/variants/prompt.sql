@@ -1,0 +1,1 @@
+-- The lowest lag: settings.sql as it stands.
