@@ -79,11 +79,20 @@ fn each_shape_loads_right_and_has_its_number_of_events() {
         let job = job(&world, &["--shape", shape]);
         assert_eq!((median(&job, "events") / 300.).floor(), events_a_flat, "{shape}");
         if shape == "parents-last" {
-            // The first live event has no row to show in until then.
-            let wait = median(&job, "parents_sent_seconds") - median(&job, "first_progress_seconds");
-            assert!(median(&job, "backfill_postgres_lag_max_ms") > wait * 1e3 && wait > 0., "{job}");
+            // The first live event has no row to show in until then. It is due a moment after `ready`.
+            let wait = median(&job, "parents_sent_seconds") - median(&job, "ready_seconds");
+            assert!(median(&job, "backfill_postgres_lag_max_ms") > wait * 1e3 / 2. && wait > 0., "{job}");
         }
     }
+}
+
+#[test]
+fn a_history_in_a_lane_of_its_own_is_counted_to_its_last_event() {
+    let job = job(&World::without_topics(), &["--objects", "1000", "--partitions", "1"]);
+    let backlog = job["runs"][0]["backlog_events"].as_array().unwrap();
+    let left: Vec<_> = backlog.iter().map(|point| point[1].as_f64().unwrap()).collect();
+    assert_eq!(left[0], talent_sync_sources::generate::Generator::new(1_000, 1).count() as f64);
+    assert!(left.is_sorted_by(|earlier, later| earlier >= later) && left.ends_with(&[0., 0.]), "{left:?}");
 }
 
 #[test]

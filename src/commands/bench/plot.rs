@@ -73,5 +73,5 @@ where
         line.label(label).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
     }
     let mut legend = chart.configure_series_labels();
-    Ok(legend.position(SeriesLabelPosition::UpperRight).label_font(font).background_style(WHITE.mix(0.8)).draw()?)
+    Ok(legend.position(SeriesLabelPosition::LowerLeft).label_font(font).background_style(WHITE.mix(0.8)).draw()?)
 }

@@ -102,6 +102,7 @@ impl Scratch {
             ("KAFKA_OPTIONS_FILE", path(&settings.kafka_options_file)),
             ("TOPIC_PARTITIONS", Some(settings.topic_partitions.to_string())),
             ("EPOCH_MAX_EVENTS", Some(settings.epoch_max_events.to_string())),
+            ("LIVE_LAG", duration(settings.live_lag)),
             ("WAIT_DEADLINE", duration(settings.wait_deadline)),
             ("FAILURE_TIMEOUT", duration(settings.failure_timeout)),
             ("LISTEN", Some("127.0.0.1:0".into())),

@@ -68,7 +68,7 @@ pub async fn run(bench: &Bench, contender: &Contender, scratch: &Scratch) -> Res
     let (session, watching) = (rows::connect(scratch).await?, rows::connect(scratch).await?);
     let late = OptionFuture::from(backlog.holds_parents_back.then(|| Talent::connect(scratch.kafka.clone())));
     let (late, meter) = (late.await.transpose()?, Meter::new(scratch, [&session, &watching]).await?);
-    let finish = Finish::new(session, &backlog, topics.awaited_count.clone(), contender.is_job()).await?;
+    let finish = Finish::new(scratch, session, &backlog, topics.awaited_count.clone(), contender.is_job()).await?;
     let rows = threads::spawn("rows", async move || rows::watch(watching, in_rows).await);
     let topics = (!contender.is_rate_only).then(|| threads::spawn("topics", async move || topics.watch(on_topics)));
     let watchers = async { tokio::try_join!(rows, async { OptionFuture::from(topics).await.transpose() }) };
@@ -139,29 +139,21 @@ impl Trial<'_> {
         flats: &[(Id, u32)],
         mut late: Option<(Talent, Vec<Event>)>,
     ) -> Result<Backfill> {
-        let (mut progress, mut steps, mut live_among_children) = (Progress::new("backfill"), Vec::new(), None);
+        let (mut progress, mut steps) = (Progress::new("backfill"), Vec::new());
         let (mut furthest, mut parents_sent) = (0, None);
         let (done, ended, cpu) = loop {
             let said = self.processes.said();
-            let done = self.finish.done(&self.live, said).await?;
+            let done = self.finish.done(said).await?;
             if done > furthest {
                 furthest = done;
                 steps.push((started.elapsed(), done));
                 progress.update(done, events);
             }
-            if let Some((_, parents)) = &late {
-                // Live events are in the log too, and none can be seen yet.
-                let (logged, children) = (self.finish.logged(), events - parents.len() as u64);
-                if logged >= children
-                    && logged >= children + *live_among_children.get_or_insert(self.live.sent() as u64)
-                {
-                    let (talent, parents) = late.take().expect("they are still held back");
-                    workload::send_parents(talent, parents).await?;
-                    parents_sent = Some(started.elapsed());
-                }
+            if let Some((talent, parents)) = late.take_if(|(_, parents)| done >= events - parents.len() as u64) {
+                parents_sent = Some(started.elapsed());
+                workload::send_parents(talent, parents).await?;
             }
 
-            let is_cut = self.contender.slice.is_some_and(|slice| started.elapsed() >= slice);
             if self.contender.is_rate_only {
                 if let Some((_, at)) = said.done.filter(|(count, _)| *count >= events) {
                     break (events, at, self.meter.cpu(&self.processes.ids()));
@@ -172,6 +164,7 @@ impl Trial<'_> {
                     break (events, at, cpu);
                 }
             }
+            let is_cut = self.contender.slice.is_some_and(|slice| started.elapsed() >= slice);
             // A peer that says that it has finished is timed to its end like any other.
             if is_cut && said.done.is_none_or(|(count, _)| count < events) {
                 let (count, at) =
