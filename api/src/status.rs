@@ -14,7 +14,7 @@ use talent_sync_model::letter::Code;
 use talent_sync_sources::survey::Survey;
 use talent_sync_sources::{checkpoints, stored};
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub running: bool,
@@ -47,7 +47,7 @@ pub struct Status {
     pub absent_peers: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Partition {
     pub topic: String,
@@ -83,7 +83,7 @@ impl PartitionState {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Problem {
     pub topic: String,
     pub partition: Option<i32>,
@@ -92,7 +92,7 @@ pub struct Problem {
 }
 
 /// A transaction that holds a lock that the commit is waiting for.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Blocker {
     pub pid: i32,

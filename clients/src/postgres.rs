@@ -32,6 +32,8 @@ pub enum Lock {
     StepAside = 5,
     /// Shared by the sessions of the lease's holder.
     Fenced = 6,
+    /// Shared by the jobs that hold the lease or wait for it.
+    Job = 7,
 }
 
 impl Lock {

@@ -13,9 +13,9 @@ use differential_dataflow::Hashable;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use talent_sync_model::change::{Change, Write};
-use talent_sync_model::entities::{Body, City, CityRegion, Region};
+use talent_sync_model::entities::{Body, CityRegion, Region};
 use talent_sync_model::event::{Cause, Snapshot};
-use talent_sync_model::handbook::{Mention, RecordNews, SyncState};
+use talent_sync_model::handbook::{Mention, Naming, RecordNews, SyncState, Weight};
 use talent_sync_model::id::Id;
 use talent_sync_model::input::{Action, Input};
 use talent_sync_model::kind::{EntityRef, Kind};
@@ -29,15 +29,15 @@ use crate::steps::{Stream, each_step, nothing};
 
 #[derive(Clone, Serialize, Deserialize)]
 enum News {
-    Mention(CityRegion, Mention),
+    Mention(Naming, Mention),
     Input(Input),
 }
 
 pub fn derive<'s>(cities: Stream<'s, Rc<Change>>, inputs: Stream<'s, Input>) -> Stream<'s, Rc<Change>> {
     let mentions = cities.flat_map(|change| {
         let of_region = |mention: &Mention| {
-            let Body::City(City { region: Some(region), .. }) = &mention.city.body else { return None };
-            Some((Id::from_number(region.id), News::Mention(region.clone(), mention.clone())))
+            let naming = Naming::of(&mention.city)?;
+            Some((Id::from_number(naming.region.id), News::Mention(naming, mention.clone())))
         };
         change.record.iter().flat_map(|record| &record.mentions).filter_map(of_region).collect::<Vec<_>>()
     });
@@ -55,7 +55,7 @@ pub fn derive<'s>(cities: Stream<'s, Rc<Change>>, inputs: Stream<'s, Input>) -> 
         for (id, news) in news {
             let fold = folds.entry(id).or_insert_with(|| Fold { row: rows.get(&id).cloned(), ..Fold::default() });
             match news {
-                News::Mention(region, mention) => fold.count(region, &mention),
+                News::Mention(naming, mention) => fold.count(naming, &mention),
                 News::Input(input) => fold.apply(&input),
             }
         }
@@ -81,6 +81,21 @@ fn fields(snapshot: &Snapshot) -> &Region {
     if let Body::Region(region) = &snapshot.body { region } else { unreachable!("a region's snapshot") }
 }
 
+fn naming_of(snapshot: &Snapshot) -> Naming {
+    let Region { name, country_id, source_city_id } = fields(snapshot).clone();
+    Naming {
+        region: CityRegion { id: snapshot.id.number(), name, country_id },
+        stamp: (snapshot.cause.occurred_at, source_city_id, snapshot.version),
+    }
+}
+
+fn snapshot(naming: Naming, cause: &Cause) -> Arc<Snapshot> {
+    let Naming { region: CityRegion { id, name, country_id }, stamp: (occurred_at, source_city_id, version) } = naming;
+    let (cause, body) =
+        (Cause { occurred_at, ..cause.clone() }, Body::Region(Region { name, country_id, source_city_id }));
+    Arc::new(Snapshot { id: Id::from_number(id), version, event_id: Id::default(), cause, body })
+}
+
 fn published(row: &Option<Row>) -> Option<(&str, i16, bool)> {
     row.as_ref().map(|row| (&*fields(&row.snapshot).name, fields(&row.snapshot).country_id, row.is_archived()))
 }
@@ -94,30 +109,23 @@ impl Fold {
         self.row = new;
     }
 
-    fn count(&mut self, CityRegion { id, name, country_id }: CityRegion, Mention { city, is_accepted, .. }: &Mention) {
-        let body = Body::Region(Region { name, country_id, source_city_id: city.id.number() });
-        let (version, event_id, cause) = (city.version, city.event_id, city.cause.clone());
-        let offered = Snapshot { id: Id::from_number(id), version, event_id, cause, body };
-        let Some(row) = self.row.clone() else {
-            self.is_seen = true;
-            return self.set(Arc::new(offered), false, &city.cause);
-        };
-        let (current, is_moved) = (fields(&row.snapshot), fields(&row.snapshot).country_id != country_id);
-        if is_moved && !is_accepted {
-            return;
-        }
+    fn count(&mut self, naming: Naming, Mention { city, weight, .. }: &Mention) {
+        let (is_accepted, cause) = (*weight == Weight::Accepted, &city.cause);
         self.is_seen = true;
-        let stamp =
-            |snapshot: &Snapshot| (snapshot.cause.occurred_at, fields(snapshot).source_city_id, snapshot.version);
-        // A city's accepted version only falls when the event that named the region is revoked.
-        if *is_accepted && current.source_city_id == city.id.number() && version < row.snapshot.version {
-            self.set(Arc::new(offered), row.is_archived(), &city.cause);
-        } else if stamp(&offered) > stamp(&row.snapshot) {
-            self.news.restores.extend((row.is_archived() && *is_accepted).then(|| city.cause.clone()));
-            self.set(Arc::new(offered), row.is_archived() && !is_accepted, &city.cause);
-        } else if is_moved {
-            let body = Body::Region(Region { country_id, ..current.clone() });
-            self.set(Arc::new(Snapshot { body, ..Snapshot::clone(&row.snapshot) }), row.is_archived(), &city.cause);
+        let Some(row) = self.row.clone() else {
+            if is_accepted {
+                self.set(snapshot(naming, cause), false, cause);
+            }
+            return;
+        };
+        let (current, country_id) = (naming_of(&row.snapshot), naming.region.country_id);
+        let is_moved = current.region.country_id != country_id;
+        if naming.stamp > current.stamp && (is_accepted || *weight == Weight::Repeated && !is_moved) {
+            self.news.restores.extend((row.is_archived() && is_accepted).then(|| cause.clone()));
+            self.set(snapshot(naming, cause), row.is_archived() && !is_accepted, cause);
+        } else if is_moved && is_accepted {
+            let moved = Naming { region: CityRegion { country_id, ..current.region }, ..current };
+            self.set(snapshot(moved, cause), row.is_archived(), cause);
         }
     }
 
@@ -129,6 +137,19 @@ impl Fold {
                     self.set(row.snapshot, wish.is_archived, &wish.cause);
                 }
                 self.news.audits.push(audit);
+            }
+            (Action::RevokeName(revocation, cause), row) => {
+                let Some(row) = row.filter(|row| naming_of(&row.snapshot).stamp == revocation.revoked.stamp) else {
+                    return;
+                };
+                // With no other event the name stays, and gives way to any.
+                let fallback = Naming { stamp: Default::default(), ..naming_of(&row.snapshot) };
+                let other = revocation
+                    .replacement
+                    .clone()
+                    .filter(|other| other.region.country_id == fallback.region.country_id);
+                self.set(snapshot(other.unwrap_or(fallback), cause), row.is_archived(), cause);
+                self.is_seen = true;
             }
             (Action::Republish(cause), _) => (self.is_republished, self.cause) = (true, Some(Cause::clone(cause))),
             (Action::StoredSnapshot(snapshot), _) => self.set(snapshot.clone(), false, &snapshot.cause),

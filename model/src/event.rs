@@ -15,6 +15,8 @@ use crate::time::Timestamp;
 pub const MAX_VALUE_BYTES: usize = 1 << 20;
 /// A parent that moves repeats its `correlationId` in a message for each descendant.
 const MAX_CORRELATION_BYTES: usize = 1_024;
+/// Each project there gets a copy.
+const MAX_PLACE_NAME_BYTES: usize = 1_024;
 
 /// What an outgoing event says about the change behind it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -94,12 +96,25 @@ fn read_snapshot(kind: Kind, value: &[u8], warnings: &mut Vec<Warning>) -> Resul
     let mut fields = Fields::new(&payload, warnings);
     let read_payload = || {
         let (id, version, body) = (fields.id(kind)?, fields.get("version")?, Body::decode(kind, &mut fields)?);
-        check_geography(&body).map(|()| Snapshot { id, version, event_id, cause, body })
+        check_record(&body).map(|()| Snapshot { id, version, event_id, cause, body })
     };
     read_payload().map_err(|misfit: Misfit| misfit.within("payload"))
 }
 
-fn check_geography(body: &Body) -> Result<(), Misfit> {
+fn check_record(body: &Body) -> Result<(), Misfit> {
+    let copied = match body {
+        Body::Country(country) => [Some(("name", &country.name)), None],
+        Body::City(city) => {
+            [Some(("name", &city.name)), city.region.as_ref().map(|region| ("region.name", &region.name))]
+        }
+        Body::Currency(currency) => [Some(("isoCode", &currency.iso_code)), None],
+        _ => return Ok(()),
+    };
+    if let Some((field, text)) = copied.into_iter().flatten().find(|(_, text)| text.len() > MAX_PLACE_NAME_BYTES) {
+        return Err(
+            Misfit::new(format!("{} bytes, over the limit of {MAX_PLACE_NAME_BYTES}", text.len())).within(field)
+        );
+    }
     match body {
         Body::City(City { country_id, region: Some(region), .. }) if region.country_id != *country_id => {
             let cause =

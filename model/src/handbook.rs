@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::column::{ColumnVisitor, Use};
+use crate::entities::{Body, City, CityRegion};
 use crate::event::{Cause, Snapshot};
 use crate::id::{CommandId, Version};
 use crate::input::Position;
@@ -44,8 +45,40 @@ pub struct Mention {
     /// The log entry that made it count, then its place among all that the step has applied.
     pub turn: (Position, usize),
     pub city: Arc<Snapshot>,
-    /// False for a version that Talent has sent again.
-    pub is_accepted: bool,
+    pub weight: Weight,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Weight {
+    Accepted,
+    /// The version that shows, sent again.
+    Repeated,
+    /// A version that waits, sent again. It only shows that Talent still has the region.
+    Waiting,
+}
+
+/// Of two city events, the one with the higher `occurredAt`, city id and version names their region.
+pub type Stamp = (Timestamp, i64, Version);
+
+/// What one city event says of its region.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Naming {
+    pub region: CityRegion,
+    pub stamp: Stamp,
+}
+
+impl Naming {
+    pub fn of(city: &Snapshot) -> Option<Self> {
+        let Body::City(City { region: Some(region), .. }) = &city.body else { return None };
+        Some(Self { region: region.clone(), stamp: (city.cause.occurred_at, city.id.number(), city.version) })
+    }
+}
+
+/// If a region has its name from a revoked event, it takes that of the latest other.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RegionRevocation {
+    pub revoked: Naming,
+    pub replacement: Option<Naming>,
 }
 
 /// What a step did to a record, beside its row.

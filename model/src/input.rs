@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::change::Backlog;
 use crate::event::{Cause, Snapshot};
-use crate::handbook::Archiving;
+use crate::handbook::{Archiving, RegionRevocation};
 use crate::id::{CommandId, Version};
 use crate::kind::EntityRef;
 use crate::revocation::Revocation;
@@ -48,6 +48,7 @@ pub enum Action {
     Republish(Arc<Cause>),
     Archive(Arc<Archiving>),
     Revoke(Arc<Revocation>),
+    RevokeName(Arc<RegionRevocation>, Arc<Cause>),
 
     /// At a restart: a snapshot that shows or waits, whose status and price have been applied.
     StoredSnapshot(Arc<Snapshot>),

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
 use crate::checkpoint::TopicId;
+use crate::handbook::RegionRevocation;
 use crate::id::{Id, Version};
 use crate::kind::{EntityRef, Kind};
 use crate::trade::PinChange;
@@ -65,10 +66,42 @@ pub enum Entry<'a> {
     },
     /// The rest of this chunk is history, which counts before any records that have overtaken it.
     History,
-    /// The rest of this chunk was read while its topic's history was still loading.
-    Overtaking,
+    /// In the rest of this chunk, the records of these partitions came while their history was loading.
+    Overtaking(Vec<i32>),
     /// No more history will come for this overtaken entity.
     HistoryLoaded(EntityRef),
+    RevokeName(RegionRevocation),
+}
+
+/// How a record stands to its partition's history.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Precedence {
+    InOrder,
+    History,
+    Overtaking,
+}
+
+/// The marks so far in one chunk.
+#[derive(Default)]
+pub struct Marks {
+    is_history: bool,
+    overtaking: Vec<i32>,
+}
+
+impl Marks {
+    /// Give it each entry of the chunk in turn.
+    pub fn precedence(&mut self, entry: &Entry) -> Precedence {
+        match entry {
+            Entry::History => self.is_history = true,
+            Entry::Overtaking(partitions) => self.overtaking.clone_from(partitions),
+            Entry::Record { .. } if self.is_history => return Precedence::History,
+            Entry::Record { origin: Origin::Kafka { partition, .. }, .. } if self.overtaking.contains(partition) => {
+                return Precedence::Overtaking;
+            }
+            _ => {}
+        }
+        Precedence::InOrder
+    }
 }
 
 impl Entry<'_> {

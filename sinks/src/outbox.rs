@@ -16,20 +16,39 @@ pub struct StoredChunk {
     chunk: Chunk,
 }
 
+/// A few epochs of a first load.
+const MAX_RECORDS: i64 = 24_000;
+const MAX_BYTES: usize = 64 << 20;
+
 pub struct Window(pub Vec<StoredChunk>);
 
 impl Window {
     /// `skipped` are topics with their prefix.
     pub async fn read(session: &Session, kafka: &Kafka, skipped: &[&String], chunks: i64) -> Result<Self> {
-        let select = "SELECT id, $1 || topic AS prefixed, format, records, bytes FROM sync.outbox
-                      WHERE $1 || topic <> ALL($2) ORDER BY id LIMIT $3";
-        let open = |row: tokio_postgres::Row| {
+        let select = "SELECT * FROM (SELECT id, $1 || topic AS prefixed, format, records, bytes,
+                                            sum(records) OVER (ORDER BY id) - records AS earlier
+                                     FROM sync.outbox WHERE $1 || topic <> ALL($2) ORDER BY id LIMIT $3) oldest
+                      WHERE earlier < $4 ORDER BY id";
+        let (rows, mut window) =
+            (session.query(select, &[&kafka.prefixed(""), &skipped, &chunks, &MAX_RECORDS]).await?, Self(Vec::new()));
+        let mut bytes = 0;
+        for row in rows {
             let id = row.get("id");
             let chunk = sealed_chunk(&row).open().with_context(|| format!("cannot read row {id} of sync.outbox"))?;
-            Ok(StoredChunk { id, topic: row.get("prefixed"), chunk })
-        };
-        let rows = session.query(select, &[&kafka.prefixed(""), &skipped, &chunks]).await?;
-        rows.into_iter().map(open).collect::<Result<_>>().map(Self)
+            bytes += chunk.size_bytes();
+            window.0.push(StoredChunk { id, topic: row.get("prefixed"), chunk });
+            if bytes >= MAX_BYTES {
+                break;
+            }
+        }
+        Ok(window)
+    }
+
+    /// Whether it holds as many messages as a window can.
+    pub fn is_full(&self) -> bool {
+        let chunks = || self.0.iter().map(|stored| &stored.chunk);
+        chunks().map(Chunk::records).sum::<usize>() as i64 >= MAX_RECORDS
+            || chunks().map(Chunk::size_bytes).sum::<usize>() >= MAX_BYTES
     }
 
     pub fn messages(&self) -> Result<Vec<Outgoing<'_>>> {

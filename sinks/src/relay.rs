@@ -24,7 +24,7 @@ use crate::delivery::{FencedCourier, Undelivered};
 use crate::messages::Topic;
 use crate::outbox::Window;
 
-const WINDOW_MAX_CHUNKS: i64 = 32;
+const WINDOW_MAX_CHUNKS: i64 = 1_024;
 /// A refusal aborts the whole transaction, so those that look for one are short.
 const ONE_BY_ONE_MAX_MESSAGES: usize = 100;
 const RECHECK_EVERY: Duration = Duration::from_secs(5);
@@ -99,6 +99,8 @@ impl Relay {
 
     /// Returns whether there is more to do at once.
     async fn step(&mut self) -> Result<bool> {
+        // Nothing should wait for a relay that cannot publish.
+        self.is_behind.send_modify(|is_behind| *is_behind &= self.courier.is_some());
         let is_due = |at: Instant| !self.unwritable.is_empty() && at.elapsed() >= RECHECK_EVERY;
         if self.topics_checked_at.is_none_or(is_due) && !self.check_topics().await? {
             tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
@@ -179,7 +181,7 @@ impl Relay {
     /// Keeps `courier` if it can go on.
     async fn publish_window(&mut self, courier: FencedCourier) -> Result<bool> {
         let window = self.read_window().await?;
-        self.is_behind.send_replace(window.0.len() as i64 == WINDOW_MAX_CHUNKS);
+        self.is_behind.send_replace(window.is_full());
         let last_id = window.0.last().map(|stored| stored.id);
         if self.one_by_one_through.take_if(|through| last_id.is_none_or(|id| id > *through)).is_some() {
             return Ok(true);
@@ -198,7 +200,7 @@ impl Relay {
                 } else {
                     window.delete(&self.session).await?;
                 }
-                let was_full = window.0.len() as i64 == self.window_chunks;
+                let was_full = window.is_full() || window.0.len() as i64 == self.window_chunks;
                 self.window_chunks = (2 * self.window_chunks).min(WINDOW_MAX_CHUNKS);
                 return Ok(was_full || is_one_by_one);
             }

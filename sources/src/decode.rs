@@ -12,7 +12,7 @@ use talent_sync_model::id::{CommandId, Id};
 use talent_sync_model::input::{Action, Input, Position};
 use talent_sync_model::kind::{Domain, EntityRef, Kind};
 use talent_sync_model::letter::{LetterAction, LetterChange, NewLetter};
-use talent_sync_model::log::{Decision, Entry, Origin};
+use talent_sync_model::log::{Decision, Entry, Marks, Origin, Precedence};
 use talent_sync_model::revocation::Revocation;
 use talent_sync_model::text::Text;
 use talent_sync_model::time::Timestamp;
@@ -32,9 +32,6 @@ pub struct Findings {
     /// Of the live records.
     pub kafka_timestamps_ms: Vec<i64>,
     pub history_records: u64,
-    /// What the current chunk's records are.
-    #[serde(skip)]
-    mark: Mark,
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -42,14 +39,6 @@ pub struct Occurrences {
     pub count: u64,
     pub first_entity: EntityRef,
     pub first_correlation_id: Option<Text>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Mark {
-    #[default]
-    InOrder,
-    History,
-    Overtaking,
 }
 
 /// A chunk, and its place in an epoch.
@@ -63,11 +52,11 @@ pub struct Placed<'a> {
 impl Findings {
     pub fn decode(&mut self, placed: Placed, mut push: impl FnMut(Input)) -> Result<()> {
         let Placed { chunk, index, command, now } = placed;
-        self.mark = Mark::InOrder;
+        let mut marks = Marks::default();
         let mut tallies = [Tally::default(); 2];
         for (entry_index, entry) in chunk.iter().enumerate() {
             let position = Position { chunk: index, entry: entry_index as u32 };
-            if let Some((entity, action)) = self.entry(entry?, position, now, &mut tallies) {
+            if let Some((entity, action)) = self.entry(entry?, &mut marks, position, now, &mut tallies) {
                 push(Input { entity, position, command, action });
             }
         }
@@ -80,19 +69,31 @@ impl Findings {
     fn entry(
         &mut self,
         entry: Entry,
+        marks: &mut Marks,
         at: Position,
         now: Timestamp,
         tallies: &mut [Tally; 2],
     ) -> Option<(EntityRef, Action)> {
+        let precedence = marks.precedence(&entry);
         let object = |id| EntityRef { kind: Kind::PropertyObject, id };
         let decided_now = || Cause { occurred_at: now, correlation_id: None };
         match entry {
             Entry::Record { kind, origin, value } => {
-                return self.record(kind, &origin, value.map(|v| &**v), at, &mut tallies[kind.domain() as usize]);
+                return self.record(
+                    kind,
+                    &origin,
+                    precedence,
+                    value.map(|v| &**v),
+                    at,
+                    &mut tallies[kind.domain() as usize],
+                );
             }
             Entry::Pin(change) => return Some((object(change.object_id), Action::Pin(Arc::new(change)))),
-            Entry::History => self.mark = Mark::History,
-            Entry::Overtaking => self.mark = Mark::Overtaking,
+            Entry::History | Entry::Overtaking(_) => {}
+            Entry::RevokeName(revocation) => {
+                let region = EntityRef::numbered(Kind::Region, revocation.revoked.region.id);
+                return Some((region, Action::RevokeName(revocation.into(), decided_now().into())));
+            }
             Entry::HistoryLoaded(entity) => return Some((entity, Action::HistoryLoaded)),
             Entry::Expire(parent) => return Some((parent, Action::Expire)),
             Entry::Claim { developer_id: id, is_held } => {
@@ -132,14 +133,15 @@ impl Findings {
         &mut self,
         kind: Kind,
         origin: &Origin,
+        precedence: Precedence,
         value: Option<&[u8]>,
         at: Position,
         tally: &mut Tally,
     ) -> Option<(EntityRef, Action)> {
         let mut key: &[u8] = &[];
         if let Origin::Kafka { timestamp_ms, key: kafka_key, .. } = origin {
-            self.kafka_timestamps_ms.extend(timestamp_ms.filter(|_| self.mark != Mark::History));
-            self.history_records += u64::from(self.mark == Mark::History);
+            self.kafka_timestamps_ms.extend(timestamp_ms.filter(|_| precedence != Precedence::History));
+            self.history_records += u64::from(precedence == Precedence::History);
             key = kafka_key.map_or(key, |key| key);
         }
         let Some(value) = value else {
@@ -154,10 +156,10 @@ impl Findings {
                 if let Origin::Replay { letter_id } = *origin {
                     self.note(at, LetterAction::Replayed { letter_id });
                 }
-                let action = match self.mark {
-                    Mark::InOrder => Action::Snapshot,
-                    Mark::History => Action::History,
-                    Mark::Overtaking => Action::Overtaking,
+                let action = match precedence {
+                    Precedence::InOrder => Action::Snapshot,
+                    Precedence::History => Action::History,
+                    Precedence::Overtaking => Action::Overtaking,
                 };
                 Some((snapshot.entity(), action(Arc::new(snapshot))))
             }

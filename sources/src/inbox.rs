@@ -10,7 +10,7 @@ use talent_sync_model::time::Timestamp;
 
 use crate::intake::EPOCH_MAX_BYTES;
 
-const EPOCH_MAX_CHUNKS: i64 = 100;
+const EPOCH_MAX_CHUNKS: i64 = 1_000;
 const EPOCH_MAX_OVERTAKERS: i64 = 1_000;
 const EPOCH_MAX_EXPIRIES: i64 = 10_000;
 
@@ -35,14 +35,16 @@ impl Inbox {
         self.session.notified().await;
     }
 
-    /// The oldest chunks, up to about `max_records`, but for those that are being committed.
+    /// The oldest chunks, up to about `max_records`, but for those that are being committed. A small
+    /// command, such as a pause or an archiving, waits for no other and needs no room.
     pub async fn queued(&self, in_flight: &[i64], max_records: usize) -> Result<Vec<Queued>> {
         let select = "
             SELECT id, command_id, format, records, bytes FROM (
                 SELECT *, sum(records) OVER (ORDER BY id) - records AS earlier_records,
-                          sum(opened_bytes) OVER (ORDER BY id) - opened_bytes AS earlier_bytes
-                FROM sync.inbox WHERE id <> ALL($1) ORDER BY id LIMIT $2
-            ) oldest WHERE earlier_records < $3 AND earlier_bytes < $4 ORDER BY id";
+                          sum(opened_bytes) OVER (ORDER BY id) - opened_bytes AS earlier_bytes,
+                          sum(opened_bytes) OVER (PARTITION BY command_id ORDER BY id) < 10000 AS is_small
+                FROM (SELECT * FROM sync.inbox WHERE id <> ALL($1) ORDER BY id LIMIT $2) oldest
+            ) weighed WHERE is_small OR earlier_records < $3 AND earlier_bytes < $4 ORDER BY id";
         let rows = self
             .session
             .query(select, &[&in_flight, &EPOCH_MAX_CHUNKS, &(max_records as i64), &(EPOCH_MAX_BYTES as i64)])

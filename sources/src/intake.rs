@@ -42,12 +42,12 @@ pub struct Wanted {
     pub is_paused: bool,
     /// About how many to take of the history, and of a backlog of the handbook.
     pub bulk_records: usize,
-    pub has_room_for_history: bool,
+    pub has_room_for_bulk: bool,
 }
 
 impl Stock {
     pub fn has(self, wanted: Wanted) -> bool {
-        self.handbook || !wanted.is_paused && (self.live || self.history && wanted.has_room_for_history)
+        self.handbook || !wanted.is_paused && (self.live || self.history && wanted.has_room_for_bulk)
     }
 }
 
@@ -76,8 +76,13 @@ struct Shelf {
 }
 
 impl Shelf {
+    /// The partitions whose history is not all taken.
+    fn loading(&self) -> impl Iterator<Item = i32> {
+        self.checkpoints.iter().filter(|(_, at)| at.ahead.is_some()).map(|(partition, _)| *partition)
+    }
+
     fn has_history(&self) -> bool {
-        self.checkpoints.values().any(|at| at.ahead.is_some())
+        self.loading().next().is_some()
     }
 
     /// Moves pieces to `taken` while `room` lasts. Returns how many records that was.
@@ -85,7 +90,7 @@ impl Shelf {
         // Labelled now and not when read, so that the log tells exactly what history came after.
         let mark = match lane {
             Lane::History => Some(Entry::History),
-            Lane::Live => self.has_history().then_some(Entry::Overtaking),
+            Lane::Live => self.has_history().then(|| Entry::Overtaking(self.loading().collect())),
         };
         let (queue, first, mut records) = (&mut self.queues[lane as usize], taken.chunks.len(), 0);
         let mut bytes: usize = taken.chunks.iter().map(Chunk::size_bytes).sum();
@@ -216,7 +221,7 @@ impl Intake {
             handbook_records += shelf.take(Lane::Live, wanted.bulk_records, &mut taken);
         }
         if !wanted.is_paused {
-            for kind in Domain::Chessboard.kinds().filter(|_| wanted.has_room_for_history) {
+            for kind in Domain::Chessboard.kinds().filter(|_| wanted.has_room_for_bulk) {
                 if state.kinds_in_turn().contains(&kind) {
                     let room = wanted.bulk_records.saturating_sub(taken.bulk_records);
                     taken.bulk_records +=

@@ -5,15 +5,16 @@ use std::pin::pin;
 use anyhow::{Context, Result};
 use futures_util::TryStreamExt;
 use talent_sync_clients::postgres::{Session, sealed_chunk};
-use talent_sync_model::log::Entry;
+use talent_sync_model::log::{Entry, Marks, Precedence};
 use talent_sync_model::time::Timestamp;
 use tokio_postgres::RowStream;
 
-/// The commit that logged an entry.
+/// The commit that logged an entry, and how the entry counts.
 #[derive(Clone, Copy)]
 pub struct Commit {
     pub epoch: i64,
     pub logged_at: Timestamp,
+    pub precedence: Precedence,
 }
 
 /// Visits each entry that was logged from `since` and before `until`.
@@ -42,11 +43,11 @@ pub async fn read_after(
 async fn each(rows: RowStream, mut visit: impl FnMut(Commit, Entry<'_>) -> Result<()>) -> Result<()> {
     let mut rows = pin!(rows);
     while let Some(row) = rows.try_next().await? {
-        let commit = Commit { epoch: row.get("epoch"), logged_at: row.get("logged_at") };
-        let unreadable =
-            || format!("cannot read chunk {} of epoch {} in sync.log", row.get::<_, i32>("chunk"), commit.epoch);
+        let (epoch, logged_at, mut marks) = (row.get("epoch"), row.get("logged_at"), Marks::default());
+        let unreadable = || format!("cannot read chunk {} of epoch {} in sync.log", row.get::<_, i32>("chunk"), epoch);
         for entry in sealed_chunk(&row).open().with_context(unreadable)?.iter() {
-            visit(commit, entry.with_context(unreadable)?)?;
+            let entry = entry.with_context(unreadable)?;
+            visit(Commit { epoch, logged_at, precedence: marks.precedence(&entry) }, entry)?;
         }
     }
     Ok(())

@@ -146,15 +146,15 @@ impl Reader {
 
     /// Reads until the intake closes. This blocks its thread, so give it one of its own.
     ///
-    /// Drops `starting` once each partition known so far is being read or is halted.
+    /// Drops `starting` once each partition known so far is being read or is halted, as far as Kafka tells.
     pub fn run(mut self, mut surveys: watch::Receiver<Arc<Survey>>, starting: impl Sized) -> Result<()> {
         let mut starting = Some(starting);
         while !self.intake.is_closed() && !self.has_finished() {
             if starting.is_some() || self.doubt.is_some() || surveys.has_changed().unwrap_or(false) {
                 let survey = surveys.borrow_and_update().clone();
-                if self.follow(&survey.topics[&self.kind])? {
-                    starting = None;
-                }
+                self.follow(&survey.topics[&self.kind])?;
+                // Even if Kafka is away: PIN's changes must not wait for it.
+                starting = None;
             }
             let (chunk, moved) = self.read()?;
             if !moved.is_empty() {
@@ -175,8 +175,8 @@ impl Reader {
         matches!(&self.course, Course::History(ends) if ends.keys().all(is_stopped))
     }
 
-    /// Acts on a survey. Returns false if that needs an answer that the broker does not give now.
-    fn follow(&mut self, surveyed: &Topic) -> Result<bool> {
+    /// Acts on a survey. What needs an answer that the broker does not give now waits for the next.
+    fn follow(&mut self, surveyed: &Topic) -> Result<()> {
         let has_news = self.checkpoints.keys().any(|&partition| {
             let gap = self.gap(surveyed, partition);
             match self.halted.get(&partition) {
@@ -188,20 +188,20 @@ impl Reader {
             }
         });
         if !has_news && self.doubt.is_none() {
-            return self.assign_new(surveyed).map(|()| true);
+            return self.assign_new(surveyed);
         }
         // The survey may be older than a checkpoint, so it alone proves no gap.
         self.unassign()?;
-        let Ok(topic) = Topic::fetch(&self.consumer, &self.topic) else { return Ok(false) };
+        let Ok(topic) = Topic::fetch(&self.consumer, &self.topic) else { return Ok(()) };
         if topic.problem.is_some() && !topic.is_missing() {
             // Surveys report that, and the partitions stay unassigned until one finds them again.
-            return Ok(true);
+            return Ok(());
         }
         self.halt_at_gaps(&topic);
         let is_unexplained = self.doubt.take() == Some(Doubt::OffsetRefused) && self.halted.is_empty();
         let cause = self.consumer.context().logger.last_error().unwrap_or_default();
         ensure!(!is_unexplained, Outage(format!("cannot go on reading {}: {cause}", self.topic)));
-        self.assign_new(&topic).map(|()| true)
+        self.assign_new(&topic)
     }
 
     fn gap(&self, topic: &Topic, partition: i32) -> Option<Gap> {

@@ -62,7 +62,7 @@ impl PrintLog {
                 printed += 1;
                 match entry {
                     Entry::Record { kind, value, origin } => {
-                        let Commit { epoch, logged_at } = commit;
+                        let Commit { epoch, logged_at, .. } = commit;
                         let members = format_args!(r#""epoch":{epoch},"loggedAt":"{logged_at}","origin":"{origin}","#);
                         Line { kind, value: value.map(|value| (&**value).into()) }.write_with(members, &mut out)?
                     }
@@ -108,7 +108,10 @@ impl PrintLog {
                 is_about(EntityRef { kind: Kind::PropertyObject, id })
             }
             Entry::Claim { developer_id: id, .. } => is_about(EntityRef { kind: Kind::Developer, id }),
-            Entry::History | Entry::Overtaking => false,
+            Entry::History | Entry::Overtaking(_) => false,
+            Entry::RevokeName(ref revocation) => {
+                is_about(EntityRef::numbered(Kind::Region, revocation.revoked.region.id))
+            }
             Entry::HistoryLoaded(entity)
             | Entry::Expire(entity)
             | Entry::Revoke { entity, .. }
@@ -119,11 +122,15 @@ impl PrintLog {
     }
 }
 
-fn describe(Commit { epoch, logged_at }: Commit, entry: Entry) -> Value {
+fn describe(Commit { epoch, logged_at, .. }: Commit, entry: Entry) -> Value {
     let (name, details) = match entry {
-        Entry::Record { .. } | Entry::History | Entry::Overtaking => {
+        Entry::Record { .. } | Entry::History | Entry::Overtaking(_) => {
             unreachable!("printed as lines for import, or not at all")
         }
+        Entry::RevokeName(revocation) => (
+            "revokeRegionName",
+            json!({"id": revocation.revoked.region.id, "name": revocation.replacement.map(|other| other.region.name)}),
+        ),
         Entry::HistoryLoaded(entity) => ("historyLoaded", json!({"type": entity.kind.as_str(), "id": entity.key()})),
         Entry::BadLine { cause, raw, .. } => {
             ("badLine", json!({"cause": cause, "base64": BASE64_STANDARD.encode(raw)}))

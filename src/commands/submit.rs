@@ -1,10 +1,10 @@
 //! Gets a command's entries committed, whether or not a job is running.
 //!
-//! They always go through the inbox. While no other process is the writer, this one takes its
+//! They always go through the inbox. While no job is running, this one takes its
 //! place, without Kafka, until they are committed.
 
 use anyhow::Result;
-use talent_sync_clients::postgres::Database;
+use talent_sync_clients::postgres::{Claim, Database};
 use talent_sync_model::change::Tally;
 use talent_sync_sources::command::Command;
 use tokio::sync::watch;
@@ -32,7 +32,9 @@ pub async fn submit(
     };
     let stand_in = async {
         loop {
-            let writer = become_writer(&settings, &database, || tracing::debug!("the running job will commit this"));
+            let writer = become_writer(&settings, &database, Claim::StandIn, || {
+                tracing::debug!("the running job will commit this")
+            });
             let Some(mut writer) = finish.run_until_cancelled(writer).await.transpose()? else { return Ok(()) };
             let (metrics, committed, halts, mut no_followers) = Default::default();
             let job = Job {

@@ -40,7 +40,7 @@ pub struct Feed {
     inbox: Inbox,
     surveys: Option<watch::Receiver<Arc<Survey>>>,
     pace: Pace,
-    /// History then waits, so that live events do not queue behind it on the way to PIN's topics.
+    /// Bulk then waits, so that live events do not queue behind it on the way to PIN's topics.
     is_relay_behind: watch::Receiver<bool>,
     /// As of the last epoch, which may not be committed yet.
     checkpoints: Checkpoints,
@@ -69,7 +69,7 @@ impl Feed {
             is_relay_behind,
             checkpoints,
             inbox_ids_in_flight: Vec::new(),
-            wanted: Wanted { is_paused, bulk_records: 0, has_room_for_history: true },
+            wanted: Wanted { is_paused, bulk_records: 0, has_room_for_bulk: true },
             is_inbox_due: true,
             next_tick: Instant::now(),
             finish,
@@ -84,7 +84,7 @@ impl Feed {
             self.is_finished = self.finish.is_cancelled();
             let began = Instant::now();
             self.wanted.bulk_records = self.pace.budget(began);
-            self.wanted.has_room_for_history = !*self.is_relay_behind.borrow_and_update();
+            self.wanted.has_room_for_bulk = !*self.is_relay_behind.borrow_and_update();
             let (batch, has_pin_changes) = self.gather().await?;
             if has_pin_changes || !batch.chunks.is_empty() || engine.has_records(self.wanted) {
                 return self.compute(batch, engine, began).await.map(Some);
@@ -93,7 +93,7 @@ impl Feed {
                 filled = engine.filled(self.wanted) => filled?,
                 () = self.inbox.notified() => self.is_inbox_due = true,
                 () = tokio::time::sleep_until(self.next_tick.into()) => {}
-                Ok(()) = self.is_relay_behind.changed(), if !self.wanted.has_room_for_history => {}
+                Ok(()) = self.is_relay_behind.changed(), if !self.wanted.has_room_for_bulk => {}
                 () = self.finish.cancelled() => {}
             }
         }
@@ -121,12 +121,15 @@ impl Feed {
         let (mut batch, mut has_pin_changes) =
             (Batch { chunks: Vec::new(), inbox_ids: Vec::new(), wanted: self.wanted }, false);
         if self.inbox.notified().now_or_never().is_some() || self.is_inbox_due || is_tick {
-            let oldest = self.inbox.queued(&self.inbox_ids_in_flight, self.wanted.bulk_records);
+            let oldest = self.inbox.queued(
+                &self.inbox_ids_in_flight,
+                if self.wanted.has_room_for_bulk { self.wanted.bulk_records } else { 0 },
+            );
             let (claims, queued);
             (claims, queued, has_pin_changes) =
                 tokio::try_join!(self.inbox.claims(), oldest, self.inbox.has_pin_changes())?;
             // One epoch may not have taken it all.
-            self.is_inbox_due = !queued.is_empty();
+            self.is_inbox_due = !queued.is_empty() || !self.wanted.has_room_for_bulk;
             batch.push(claims);
             batch.inbox_ids = queued.iter().map(|queued| queued.id).collect();
             batch.chunks.extend(queued.into_iter().map(|queued| LogChunk::Queued(queued.chunk, queued.command)));

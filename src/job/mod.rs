@@ -65,16 +65,20 @@ pub struct Job<'a> {
 }
 
 /// Waits for the writer's place. Calls `on_standby` once if another process has it.
-pub async fn become_writer(settings: &Settings, database: &Database, on_standby: impl FnOnce()) -> Result<Writer> {
-    let lease = Lease::acquire(database, Claim::Patient, settings.failure_timeout, on_standby).await?;
+pub async fn become_writer(
+    settings: &Settings,
+    database: &Database,
+    claim: Claim,
+    on_standby: impl FnOnce(),
+) -> Result<Writer> {
+    let lease = Lease::acquire(database, claim, settings.failure_timeout, on_standby).await?;
     Writer::new(lease, settings.wait_deadline).await
 }
 
 /// Takes the writer's place from any job that has it. That job comes back when the writer is dropped.
 pub async fn seize(settings: &Settings, database: &Database) -> Result<Writer> {
     let on_standby = || tracing::info!("asking the running job to step aside");
-    let lease = Lease::acquire(database, Claim::Urgent, settings.failure_timeout, on_standby).await?;
-    Writer::new(lease, settings.wait_deadline).await
+    become_writer(settings, database, Claim::Urgent, on_standby).await
 }
 
 pub enum End {
@@ -91,7 +95,7 @@ impl End {
             match lost.await {
                 Loss::Outage(outage) => Err(outage.into()),
                 Loss::SteppedAside => {
-                    tracing::info!("stepping aside for an operator's command");
+                    tracing::info!("stepping aside for another writer");
                     Ok(Self::StartAgain)
                 }
             }

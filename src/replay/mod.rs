@@ -18,7 +18,7 @@ use futures_util::TryStreamExt;
 use talent_sync_clients::postgres::Session;
 use talent_sync_model::change::{Backlog, WaitChange};
 use talent_sync_model::handbook::SyncState;
-use talent_sync_model::id::Id;
+use talent_sync_model::id::{Id, Version};
 use talent_sync_model::input::{Action, Input, Position};
 use talent_sync_model::kind::{Domain, EntityRef};
 use talent_sync_model::labels::WaitState;
@@ -72,6 +72,8 @@ pub struct Replay {
     derived: Derived,
     /// Parents whose waits have expired, and which have not come since.
     overdue: HashSet<EntityRef>,
+    /// The lowest version that has overtaken each entity's history.
+    overtakers: HashMap<EntityRef, Version>,
     epoch: i64,
     pub records: u64,
 }
@@ -95,8 +97,8 @@ pub async fn begin_snapshot(session: &Session) -> Result<()> {
 
 impl Replay {
     pub fn start(workers: usize) -> Result<Self> {
-        let (running, derived, overdue) = Default::default();
-        Ok(Self { workers: Workers::start(workers)?, running, derived, overdue, epoch: 0, records: 0 })
+        let (running, derived, overdue, overtakers) = Default::default();
+        Ok(Self { workers: Workers::start(workers)?, running, derived, overdue, overtakers, epoch: 0, records: 0 })
     }
 
     /// Replays the epochs that it has not seen yet.
@@ -129,11 +131,17 @@ impl Replay {
 
     /// The chessboard's rows do not depend on where commits fall. The handbook's conflicts do, and so
     /// does an expired wait, which begins anew if it was without children at the end of any commit.
+    /// Whether an overtaking snapshot has made a row before history shows it stale depends on them too.
     fn depends_on_its_step(&self, input: &Input) -> bool {
         input.entity.kind.domain() == Domain::Handbook
             || match &input.action {
                 Action::Expire | Action::Revoke(_) => true,
-                Action::Snapshot(snapshot) => {
+                Action::History(snapshot)
+                    if self.overtakers.get(&input.entity).is_some_and(|live| *live <= snapshot.version) =>
+                {
+                    true
+                }
+                Action::Snapshot(snapshot) | Action::Overtaking(snapshot) | Action::History(snapshot) => {
                     snapshot.body.parents().iter().any(|parent| self.overdue.contains(&parent))
                 }
                 _ => false,
@@ -142,9 +150,18 @@ impl Replay {
 
     fn note(&mut self, inputs: &[Input]) {
         for Input { entity, action, .. } in inputs {
+            if let Action::Overtaking(live) = action {
+                self.overtakers
+                    .entry(*entity)
+                    .and_modify(|lowest| *lowest = live.version.min(*lowest))
+                    .or_insert(live.version);
+            }
             match action {
                 Action::Expire => _ = self.overdue.insert(*entity),
-                Action::Snapshot(_) if entity.kind.has_children() => _ = self.overdue.remove(entity),
+                Action::Snapshot(_) | Action::Overtaking(_) | Action::History(_) if entity.kind.has_children() => {
+                    _ = self.overdue.remove(entity)
+                }
+                Action::HistoryLoaded => _ = self.overtakers.remove(entity),
                 Action::Claim(true) => _ = self.derived.claims.insert(entity.id),
                 Action::Claim(false) => _ = self.derived.claims.remove(&entity.id),
                 _ => {}

@@ -99,10 +99,9 @@ impl AccessSettings {
     /// Whoever can change the keys on their way can sign any token.
     fn checked_url(&self, url: &str) -> Result<Url> {
         let url = Url::parse(url).context("it is not a URL")?;
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let is_local = host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
         ensure!(
-            url.scheme() == "https" || url.scheme() == "http" && (is_local || self.jwks_allow_http),
+            url.scheme() == "https"
+                || url.scheme() == "http" && (talent_sync_clients::http::is_loopback(&url) || self.jwks_allow_http),
             "it must start with https://; on a network that you trust, --jwks-allow-http permits http://"
         );
         Ok(url)

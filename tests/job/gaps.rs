@@ -141,7 +141,7 @@ fn no_record_of_a_topic_recreated_between_two_surveys_is_taken() {
     let mut taken = 0;
     let mut take = || {
         taken += intake
-            .take(Wanted { is_paused: false, bulk_records: 1, has_room_for_history: true })
+            .take(Wanted { is_paused: false, bulk_records: 1, has_room_for_bulk: true })
             .chunks
             .iter()
             .map(|chunk| chunk.records())

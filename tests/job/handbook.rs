@@ -234,3 +234,18 @@ fn a_handbook_event_that_does_not_fit_is_a_dead_letter_that_names_its_field() {
     world.import(&[language(1, 1)]);
     assert_eq!(world.json(&["dead-letters", "list", "--code", "SCHEMA_MISMATCH"]).as_array().unwrap().len(), 2);
 }
+
+#[test]
+fn a_resync_closes_the_letter_of_a_mended_city_and_sees_the_region_of_a_waiting_one() {
+    let world = World::without_kafka();
+    world.import(&[country(1, 1), country(2, 1), city(1, 1), city(2, 1), city(2, 2).in_region(1, "Moved", 2)]);
+    world.import(&[city(1, 1).with("countryId", 2), country(3, 1).with("name", "я".repeat(600))]);
+    world.import(&[city(1, 1).at(1)]);
+    let open =
+        "SELECT entity_id, split_part(detail, ',', 1) FROM sync.dead_letters WHERE state = 'Open' AND entity_id <> '2'";
+    assert_eq!(world.sql(open), "3 payload.name: 1200 bytes");
+
+    world.import(&[city(2, 2).in_region(1, "Moved", 2).at(2)]);
+    let seen = "SELECT aggregate_type FROM handbook.talent_sync_states, sync.writer WHERE last_seen_at = committed_at ORDER BY 1";
+    assert_eq!((world.sql(seen), world.sql(REGIONS)), ("city; region".into(), "1 Орловская область 1".into()));
+}

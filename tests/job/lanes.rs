@@ -38,6 +38,8 @@ fn live_events_and_pins_writes_overtake_the_history_which_still_counts_after_a_k
     assert!(status["unreadHistoryRecords"].as_i64().unwrap() > 100 && world.sql(FRESH) == "f", "{status}");
     assert!(job.metric(r#"talent_sync_lane_unread_records{lane="history"}"#).unwrap() > 0.);
     assert_eq!(job.metric(r#"talent_sync_lane_records_total{lane="live"}"#), Some(6.));
+    let event_id = newest[1].value["eventId"].as_str().unwrap();
+    assert_contains(&world.fails(&["revoke", event_id]), "may yet bring a better snapshot");
     drop(job);
 
     world.kafka().send(&[object(FLATS, 3).with("price", 500)]);
@@ -53,6 +55,10 @@ fn live_events_and_pins_writes_overtake_the_history_which_still_counts_after_a_k
     );
     world.wait_for("SELECT count(*) FROM sync.backlogs", "0");
     assert_eq!(world.ok(&["log"]).stdout.lines().count() as u32, FLATS + 9);
+    let absurd = object(1, 999);
+    world.import(std::slice::from_ref(&absurd));
+    world.ok(&["revoke", absurd.value["eventId"].as_str().unwrap()]);
+    assert_eq!(world.object(1, "replica_version, status"), "4 Sold");
     world.assert_aggregates_match_rows();
     world.ok(&["verify"]);
 }

@@ -114,3 +114,31 @@ fn stall_a_commit(world: &World, blocker: &mut postgres::Client) {
         "1",
     );
 }
+
+#[test]
+fn a_job_takes_the_writers_place_from_an_import_that_is_still_reading() {
+    let (world, folder) = (World::new(), tempfile::tempdir().unwrap());
+    let pipe = folder.path().join("events");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let import = Job::spawn(world.command(&["import", pipe.to_str().unwrap()]));
+    let mut pipe = std::fs::File::create(pipe).unwrap();
+    std::io::Write::write_all(&mut pipe, lines(&[developer(2, 1)]).as_bytes()).unwrap();
+    eventually(|| (world.json(&["status"])["running"] == true).then_some(()).ok_or("no stand-in"));
+
+    let _job = world.start(&[]);
+    world.kafka().send(&parents_and(repriced(1)));
+    world.wait_for(VERSION, "1");
+    drop(pipe);
+    assert_contains(&import.wait().succeeded().stdout, "1 applied");
+}
+
+#[test]
+fn rebuilds_at_the_same_time_take_turns_and_the_job_comes_back() {
+    let world = World::new();
+    world.sync(&parents_and(repriced(1)));
+    let _job = world.start(&[]);
+    let rebuilds: Vec<_> = (0..3).map(|_| Job::spawn(world.command(&["rebuild"]))).collect();
+    rebuilds.into_iter().for_each(|rebuild| drop(rebuild.wait().succeeded()));
+    world.kafka().send(&repriced(2));
+    world.wait_for(VERSION, "2");
+}

@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use jsonwebtoken::Header;
-use reqwest::{Client, Url, redirect};
+use reqwest::{Client, Url};
 use serde::Deserialize;
+use talent_sync_clients::http::client_for;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
@@ -50,11 +51,7 @@ impl Jwks {
     /// A file must be right now. An issuer that is down keeps neither the job nor lookup from starting.
     pub async fn start(source: JwksSource) -> Result<Self> {
         let reader = match source {
-            JwksSource::Url(url) => {
-                #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds much faster")]
-                let _already_installed = rustls::crypto::ring::default_provider().install_default();
-                Reader::Url(Client::builder().timeout(READ_TIMEOUT).redirect(redirect::Policy::none()).build()?, url)
-            }
+            JwksSource::Url(url) => Reader::Url(client_for(&url).timeout(READ_TIMEOUT).build()?, url),
             JwksSource::File(path) => Reader::File(path),
         };
         if let Reader::File(_) = reader {

@@ -87,10 +87,13 @@ impl<R: Record> Table<R> {
 
 /// What search compares. Composing first keeps й apart from и, however it was typed.
 fn fold(name: &str) -> Box<str> {
-    const STRESS_MARK: char = '\u{301}';
-    let letters = name.nfkc().flat_map(char::to_lowercase).filter(|letter| *letter != STRESS_MARK);
+    // A stress mark, and the dot that İ leaves in lower case.
+    const UNSPOKEN: [char; 2] = ['\u{301}', '\u{307}'];
+    let letters = name.nfkc().flat_map(char::to_lowercase).filter(|letter| !UNSPOKEN.contains(letter));
     let plain = |letter| match letter {
         'ё' => 'е',
+        'ς' => 'σ',
+        'ı' => 'i',
         '\u{2010}'..='\u{2015}' | '\u{2212}' => '-',
         other => other,
     };

@@ -24,7 +24,10 @@ const REFUSED_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
 pub async fn serve(mut listener: TcpListener, routes: Router, client_timeout: Duration) -> Infallible {
-    let refusal = Router::new().fallback(async || Problem::unavailable("This server has too many connections."));
+    // A busy process is not a dead one, and must not be restarted for it.
+    let refusal = Router::new()
+        .route("/health/live", axum::routing::get(super::health::live))
+        .fallback(async || Problem::unavailable("This server has too many connections."));
     let open = Arc::new(Semaphore::new(MAX_SERVED + MAX_REFUSED));
     let served = Arc::new(Semaphore::new(MAX_SERVED));
     loop {

@@ -31,7 +31,7 @@ async fn metrics(State(api): State<Arc<Api>>) -> Response {
 /// Check that the process runs
 #[utoipa::path(get, path = "/health/live", tag = "operations",
     responses((status = OK, description = "It does", body = Object)))]
-async fn live() -> Json<Value> {
+pub(super) async fn live() -> Json<Value> {
     Json(json!({"status": "live"}))
 }
 

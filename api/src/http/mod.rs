@@ -39,6 +39,8 @@ pub struct Api {
     database: Database,
     /// Connected when needed, and dropped after any failure.
     session: Mutex<Option<Arc<Session>>>,
+    /// With when its reading began. `None` in its place if that failed.
+    status: Mutex<Option<(Instant, Option<Status>)>>,
     handbook: Handbook,
     /// Without it, protected routes refuse everyone.
     access: Option<Access>,
@@ -56,6 +58,7 @@ impl Api {
         Arc::new(Self {
             database,
             session: Mutex::default(),
+            status: Mutex::default(),
             handbook: Handbook::default(),
             access,
             client_timeout,
@@ -99,9 +102,17 @@ impl Api {
         self.handbook.tables().await.ok_or_else(|| Problem::unavailable(detail))
     }
 
+    /// Anyone may ask, so all who wait for one reading share the next.
     async fn status(&self) -> Result<Status, Problem> {
-        let survey = self.surveys.get().map(|surveys| surveys.borrow().clone());
-        self.ask(|session| async move { Status::read(&session, survey.as_deref()).await }).await
+        let (asked_at, mut last) = (Instant::now(), self.status.lock().await);
+        if last.as_ref().is_none_or(|(began_at, _)| *began_at < asked_at) {
+            let (began_at, survey) = (Instant::now(), self.surveys.get().map(|surveys| surveys.borrow().clone()));
+            let status = self.ask(|session| async move { Status::read(&session, survey.as_deref()).await }).await;
+            *last = Some((began_at, status.ok()));
+        }
+        last.as_ref()
+            .and_then(|(_, status)| status.clone())
+            .ok_or_else(|| Problem::unavailable("Postgres does not answer."))
     }
 
     /// Requests share one connection, so no number of them can use up Postgres's.

@@ -21,8 +21,10 @@ const BEAT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Claim {
-    /// Wait until nobody else holds it.
-    Patient,
+    /// Hold it only while no job wants it.
+    StandIn,
+    /// Wait until no other job holds it.
+    Job,
     /// Make the holder step aside.
     Urgent,
 }
@@ -88,11 +90,13 @@ impl Lease {
                 patience.as_millis()
             ))
             .await?;
-        if claim == Claim::Urgent {
-            session.run(&format!("SELECT pg_advisory_lock({})", Lock::StepAside)).await?;
+        match claim {
+            Claim::StandIn => {}
+            Claim::Job => session.run(&format!("SELECT pg_advisory_lock_shared({})", Lock::Job)).await?,
+            Claim::Urgent => session.run(&format!("SELECT pg_advisory_lock({})", Lock::StepAside)).await?,
         }
         let try_lock =
-            format!("SELECT CASE WHEN {} THEN pg_try_advisory_lock({}) ELSE false END", may_hold(), Lock::Lease);
+            format!("SELECT CASE WHEN {} THEN pg_try_advisory_lock({}) ELSE false END", claim.may_hold(), Lock::Lease);
         let mut on_standby = Some(on_standby);
         while !answered(database, patience, session.query_one(&try_lock, &[])).await?.get::<_, bool>(0) {
             on_standby.take().into_iter().for_each(|on_standby| on_standby());
@@ -109,7 +113,7 @@ impl Lease {
         let token = session.query_one(token, &[]).await?.get(0);
 
         let (watched, (lose, loss)) = (Arc::default(), watch::channel(None));
-        let keeper = Keeper { database: database.clone(), session, patience, watched: Arc::clone(&watched) };
+        let keeper = Keeper { database: database.clone(), session, claim, patience, watched: Arc::clone(&watched) };
         tokio::spawn(ended.clone().run_until_cancelled_owned(async move {
             let loss = keeper.keep().await.unwrap_or_else(|error| Loss::Outage(Outage(format!("{error:#}"))));
             lose.send_replace(Some(loss));
@@ -159,9 +163,16 @@ impl Drop for Lease {
 
 const NO_PANIC: &str = "no panic while watching sessions";
 
-/// True unless another session has an urgent claim.
-fn may_hold() -> String {
-    format!("pg_try_advisory_xact_lock_shared({})", Lock::StepAside)
+impl Claim {
+    /// A condition that is true unless another session has a better claim.
+    fn may_hold(self) -> String {
+        let is_calm = format!("pg_try_advisory_xact_lock_shared({})", Lock::StepAside);
+        match self {
+            Self::StandIn => format!("{is_calm} AND NOT EXISTS ({})", Lock::Job.holders()),
+            Self::Job => is_calm,
+            Self::Urgent => "true".into(),
+        }
+    }
 }
 
 async fn answered<T>(database: &Database, patience: Duration, request: impl Future<Output = Result<T>>) -> Result<T> {
@@ -172,6 +183,7 @@ async fn answered<T>(database: &Database, patience: Duration, request: impl Futu
 struct Keeper {
     database: Database,
     session: Session,
+    claim: Claim,
     patience: Duration,
     watched: Arc<Mutex<Vec<Watched>>>,
 }
@@ -181,7 +193,7 @@ impl Keeper {
         let beat = format!(
             "SELECT {}, ARRAY(SELECT pid FROM unnest($1::integer[]) pid
                               WHERE EXISTS (SELECT FROM pg_stat_get_activity(pid) WHERE wait_event_type IS DISTINCT FROM 'Client'))",
-            may_hold()
+            self.claim.may_hold()
         );
         loop {
             sleep(BEAT.min(self.patience / 5)).await;

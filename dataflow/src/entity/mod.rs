@@ -161,7 +161,11 @@ impl Fold {
                 self.events.clone_from(&backlog.kept_events);
                 self.trade = backlog.trade.or(self.trade);
             }
-            Action::Expire | Action::Stale(_) | Action::Archive(_) | Action::StoredRecord { .. } => {
+            Action::Expire
+            | Action::RevokeName(..)
+            | Action::Stale(_)
+            | Action::Archive(_)
+            | Action::StoredRecord { .. } => {
                 unreachable!("deadlines go to the waits, and the rest to a record")
             }
         }
@@ -229,11 +233,16 @@ impl Fold {
         }
     }
 
-    fn show(&mut self, snapshot: Arc<Snapshot>) {
+    /// Closes the letters of the undecodable events up to `version`.
+    fn supersede(&mut self, version: Version) {
         if let Some(rejected) = self.trouble.rejected {
-            self.note(LetterAction::Supersede { entity: self.name, version: snapshot.version, is_new: true });
-            self.trouble.rejected = (rejected > snapshot.version).then_some(rejected);
+            self.note(LetterAction::Supersede { entity: self.name, version, is_new: true });
+            self.trouble.rejected = (rejected > version).then_some(rejected);
         }
+    }
+
+    fn show(&mut self, snapshot: Arc<Snapshot>) {
+        self.supersede(snapshot.version);
         self.cause = None;
         self.shown = Some(snapshot);
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use talent_sync_model::change::{Change, Waiting};
 use talent_sync_model::entities::Body;
 use talent_sync_model::event::Snapshot;
-use talent_sync_model::handbook::{Archiving, Audit, Mention, RecordNews, SyncState};
+use talent_sync_model::handbook::{Archiving, Audit, Mention, RecordNews, SyncState, Weight};
 use talent_sync_model::input::{Action, Input, Position};
 use talent_sync_model::kind::{EntityRef, Kind};
 use talent_sync_model::labels::ArchiveOutcome;
@@ -90,7 +90,13 @@ impl Record {
                 }
                 self.close_letter_if_unbarred();
             }
-            Action::Stale(snapshot) => self.note_reemit(snapshot, turn),
+            Action::Stale(snapshot) => {
+                // Talent can mend a city's region, and so its last re-emit, without raising its version.
+                if self.fold.shown.as_ref().is_some_and(|shown| shown.version == snapshot.version) {
+                    self.fold.supersede(snapshot.version);
+                }
+                self.note_reemit(snapshot, turn)
+            }
             Action::Archive(wish) => {
                 let audit = audit(input, wish, self.fold.shown.as_ref().map(|_| self.fold.is_archived), objection);
                 if audit.outcome == ArchiveOutcome::Done {
@@ -114,18 +120,19 @@ impl Record {
             earlier.version == city.version && region(earlier).is_some_and(|id| region(city) == Some(id))
         };
         if self.fold.shown.as_deref().is_some_and(is_repeated) {
-            self.mention(city.clone(), false, turn);
-        } else if let Some(waiting) = self.fold.waiting.iter_mut().find(|waiting| is_repeated(&waiting.snapshot))
-            && waiting.reemitted.as_ref().unwrap_or(&waiting.snapshot).cause.occurred_at < city.cause.occurred_at
-        {
-            waiting.reemitted = Some(city.clone());
+            self.mention(city.clone(), Weight::Repeated, turn);
+        } else if let Some(waiting) = self.fold.waiting.iter_mut().find(|waiting| is_repeated(&waiting.snapshot)) {
+            if waiting.reemitted.as_ref().unwrap_or(&waiting.snapshot).cause.occurred_at < city.cause.occurred_at {
+                waiting.reemitted = Some(city.clone());
+            }
+            self.mention(city.clone(), Weight::Waiting, turn);
         }
     }
 
-    fn mention(&mut self, city: Arc<Snapshot>, is_accepted: bool, turn: &mut Turn) {
+    fn mention(&mut self, city: Arc<Snapshot>, weight: Weight, turn: &mut Turn) {
         turn.mentions += 1;
         let turn = (turn.position.unwrap_or_default(), turn.mentions);
-        self.news.mentions.push(Mention { turn, city, is_accepted });
+        self.news.mentions.push(Mention { turn, city, weight });
     }
 
     /// Shows the candidate.
@@ -137,8 +144,8 @@ impl Record {
             self.news.restores.push(snapshot.cause.clone());
         }
         if self.fold.name.kind == Kind::City {
-            self.mention(snapshot.clone(), true, turn);
-            reemitted.into_iter().for_each(|city| self.mention(city, false, turn));
+            self.mention(snapshot.clone(), Weight::Accepted, turn);
+            reemitted.into_iter().for_each(|city| self.mention(city, Weight::Repeated, turn));
         }
         self.close_letter_if_unbarred();
     }

@@ -3,13 +3,13 @@
 //! The token goes to the given address alone: no redirect is followed, and plain HTTP needs
 //! loopback or the user's word. Talent's answers are cleared of it before they are quoted.
 
-use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
-use reqwest::{RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{RequestBuilder, Response, StatusCode, Url};
+use talent_sync_clients::http::{client_for, is_loopback};
 use talent_sync_model::id::Id;
 use talent_sync_model::kind::Kind;
 use talent_sync_model::text::excerpt;
@@ -56,22 +56,11 @@ impl Client {
             "{url} would get the token unencrypted; use https, or give --talent-allow-http"
         );
 
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds much faster")]
-        let _already_installed = rustls::crypto::ring::default_provider().install_default();
-        let mut http = reqwest::Client::builder()
-            .user_agent(concat!("talent-sync/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
+        let http = client_for(&url)
             .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(patience.timeout);
-        if is_plain || is_loopback {
-            // A proxy from the environment would read the token, or look for loopback on its own host.
-            http = http.no_proxy();
-        }
-        if is_plain {
-            // The system then need have no certificates.
-            http = http.tls_certs_only([]);
-        }
-        let http = http.build().context("cannot set up the client for Talent's API")?;
+            .timeout(patience.timeout)
+            .build()
+            .context("cannot set up the client for Talent's API")?;
         let url = url.as_str().trim_end_matches('/').to_owned();
         Ok(Self { http, url, token, patience, has_connected: AtomicBool::new(false) })
     }
@@ -174,9 +163,4 @@ impl Client {
 /// A request as messages name it. A cursor can be long, and tells a reader nothing.
 fn name(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }

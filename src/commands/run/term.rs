@@ -11,7 +11,7 @@ use futures_util::FutureExt;
 use futures_util::future::{OptionFuture, join_all};
 use talent_sync_api::metrics::Metrics;
 use talent_sync_clients::outage::is_outage;
-use talent_sync_clients::postgres::Database;
+use talent_sync_clients::postgres::{Claim, Database};
 use talent_sync_sinks::relay::Relay;
 use talent_sync_sinks::writer::Writer;
 use tokio::sync::{Notify, watch};
@@ -136,7 +136,7 @@ impl Process {
             Ok(None)
         };
         tokio::select! {
-            writer = become_writer(&self.settings, &self.database, on_standby) => writer.map(Some),
+            writer = become_writer(&self.settings, &self.database, Claim::Job, on_standby) => writer.map(Some),
             no_writer = caught_up_elsewhere => no_writer,
         }
     }

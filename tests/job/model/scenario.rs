@@ -135,7 +135,11 @@ pub fn log(op: &Op, chunk: &mut Chunk) {
             let event = event_of(op).unwrap();
             let value = event.value.to_string();
             let (kind, value) = (Kind::ALL[event.kind], Some(serde_bytes::Bytes::new(value.as_bytes())));
-            chunk.push(&Entry::Record { kind, origin: Origin::File { line: 1 }, value });
+            chunk.push(&Entry::Record {
+                kind,
+                origin: Origin::Kafka { partition: 0, offset: 0, timestamp_ms: None, key: None, headers: Vec::new() },
+                value,
+            });
         }
         Op::Handbook(HandbookOp::Archive(key, to)) => {
             chunk.push(&Entry::Archive { entity: entity(*key), is_archived: *to, actor: "model" })

@@ -51,7 +51,7 @@ impl Load {
             (
                 vec![
                     chunk(Entry::History, history.by_ref().take(old).collect()),
-                    chunk(Entry::Overtaking, live.by_ref().take(new).collect()),
+                    chunk(Entry::Overtaking(vec![0]), live.by_ref().take(new).collect()),
                 ],
                 restart,
             )

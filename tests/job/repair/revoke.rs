@@ -98,3 +98,20 @@ fn an_event_logged_during_the_revocation_is_not_lost() {
     assert_contains(&revoke(&world, &bad), "Applied 1 more");
     assert_eq!(world.object(1, "replica_version"), "2");
 }
+
+#[test]
+fn a_region_named_by_a_revoked_event_takes_the_latest_other_name() {
+    let (world, name) = (World::without_kafka(), "SELECT name FROM handbook.regions");
+    let (from_the_future, absurd) =
+        (city(1, 1).in_region(1, "Junk", 1).at(700), city(1, ABSURD).in_region(1, "New", 1).at(3));
+    world.import(&[country(1, 1), city(1, 1).in_region(1, "Old", 1), city(2, 1).in_region(1, "New", 1).at(2)]);
+    world.import(&[from_the_future.clone(), absurd.clone()]);
+    assert_eq!(world.sql(name), "Junk");
+    for event in [from_the_future, absurd] {
+        revoke(&world, &event);
+        assert_eq!(world.sql(name), "New");
+    }
+    world.import(&[city(2, 2).in_region(1, "Newer", 1).at(4)]);
+    assert_eq!(world.sql(name), "Newer");
+    world.ok(&["verify"]);
+}

@@ -3,6 +3,8 @@
 //! The entry that it logs holds the replacement, so that neither the job nor a replay has to look
 //! back through the log.
 
+mod region;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
@@ -15,8 +17,9 @@ use talent_sync_model::event::{Snapshot, decode, identify};
 use talent_sync_model::id::{Id, Version};
 use talent_sync_model::kind::{EntityRef, Kind};
 use talent_sync_model::labels::Status;
-use talent_sync_model::log::{Decision, Entry, Origin};
+use talent_sync_model::log::{Decision, Entry, Origin, Precedence};
 use talent_sync_model::trade::{PinChange, Trade};
+use talent_sync_sources::checkpoints;
 use talent_sync_sources::command::Command;
 use talent_sync_sources::log::{self, Commit};
 
@@ -45,6 +48,14 @@ impl Revoke {
         };
 
         let mut history = History::of(find(&session, event_id).await?);
+        for ((topic, _), at) in checkpoints::load(&session).await? {
+            let is_loading =
+                at.ahead.is_some() && history.facts.keys().any(|entity| topic.ends_with(&entity.kind.topic()));
+            ensure!(
+                !is_loading,
+                "the first load of {topic} may yet bring a better snapshot; revoke once `talent-sync status` shows no unread history"
+            );
+        }
         history.read(&session).await?;
         let entries: Vec<_> = history.facts.keys().filter_map(|entity| history.plan(*entity, event_id)).collect();
         let is_new = !entries.is_empty();
@@ -53,7 +64,16 @@ impl Revoke {
             return Ok(say!("Dry run: nothing was changed.")?);
         }
         if is_new {
-            send(Chunk::split(entries.into_iter().map(|(entry, _)| entry)).collect()).await?;
+            let mut names = Vec::new();
+            for (_, fact) in history.facts.values().flatten() {
+                if let Fact::Event(event, _) = fact
+                    && event.event_id == event_id
+                    && names.is_empty()
+                {
+                    names.extend(region::revocation(&session, event).await?.map(Entry::RevokeName));
+                }
+            }
+            send(Chunk::split(names.into_iter().chain(entries.into_iter().map(|(entry, _)| entry))).collect()).await?;
             history.read(&session).await?;
         }
         // This also completes a revocation that was interrupted here.
@@ -66,13 +86,13 @@ impl Revoke {
 }
 
 /// Visits the entries of the epochs after `after`, and returns the last epoch.
-async fn scan(session: &Session, after: i64, mut visit: impl FnMut(i64, Entry)) -> Result<i64> {
+async fn scan(session: &Session, after: i64, mut visit: impl FnMut(Commit, Entry)) -> Result<i64> {
     let total = "SELECT coalesce(sum(records), 0) FROM sync.log WHERE epoch > $1";
     let total = session.query_one(total, &[&after]).await?.get::<_, i64>(0) as u64;
     let (mut progress, mut done, mut last) = (Progress::new("reading the log"), 0, after);
-    let visit = |Commit { epoch, .. }, entry: Entry| {
-        visit(epoch, entry);
-        (done, last) = (done + 1, epoch);
+    let visit = |commit: Commit, entry: Entry| {
+        visit(commit, entry);
+        (done, last) = (done + 1, commit.epoch);
         if done % 1_000 == 0 {
             progress.update(done, total);
         }
@@ -116,18 +136,24 @@ enum Fact {
 /// What the log says of some entities: each fact with its epoch, in the order that they count.
 struct History {
     facts: BTreeMap<EntityRef, Vec<(i64, Fact)>>,
+    /// The epoch of the first event that overtook an entity's history, and its place among the facts.
+    overtaken_in: BTreeMap<EntityRef, (i64, usize)>,
     read_through: i64,
 }
 
 impl History {
     fn of(entities: BTreeSet<EntityRef>) -> Self {
-        Self { facts: entities.into_iter().map(|entity| (entity, Vec::new())).collect(), read_through: 0 }
+        Self {
+            facts: entities.into_iter().map(|entity| (entity, Vec::new())).collect(),
+            overtaken_in: BTreeMap::new(),
+            read_through: 0,
+        }
     }
 
     async fn read(&mut self, session: &Session) -> Result<()> {
         let kinds: BTreeSet<_> = self.facts.keys().map(|entity| entity.kind).collect();
         let object = |id| EntityRef { kind: Kind::PropertyObject, id };
-        let visit = |epoch, entry: Entry| {
+        let visit = |Commit { epoch, precedence, .. }, entry: Entry| {
             let (entity, fact) = match entry {
                 Entry::Record { kind, value: Some(value), .. } if kinds.contains(&kind) => {
                     match decode(kind, value, &mut Vec::new()) {
@@ -145,7 +171,15 @@ impl History {
                 _ => return,
             };
             if let Some(facts) = self.facts.get_mut(&entity) {
-                facts.push((epoch, fact));
+                // History counts before what has overtaken it, so it takes that epoch.
+                let overtaken_in = self.overtaken_in.get(&entity).filter(|_| precedence == Precedence::History);
+                let place = overtaken_in.map_or(facts.len(), |(_, place)| *place);
+                facts.insert(place, (overtaken_in.map_or(epoch, |(epoch, _)| *epoch), fact));
+                match precedence {
+                    Precedence::Overtaking => _ = self.overtaken_in.entry(entity).or_insert((epoch, place)),
+                    Precedence::History => _ = self.overtaken_in.entry(entity).and_modify(|(_, place)| *place += 1),
+                    Precedence::InOrder => {}
+                }
             }
         };
         self.read_through = scan(session, self.read_through, visit).await?;
