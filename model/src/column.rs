@@ -166,7 +166,7 @@ impl<C: Column> Column for Option<C> {
     }
 }
 
-impl<L: Label + ToSql + Serialize> Column for Vec<L> {
+impl<L: Label + ToSql + Serialize> Column for Box<[L]> {
     const TYPE: Type = Type::TEXT_ARRAY;
 
     fn write_json(&self, out: &mut Vec<u8>) {

@@ -66,7 +66,7 @@ crate::declare::entities! {
         floor: Option<i32> = "floor",
         section: Option<Designation> = "section",
         rooms: Option<Count> = "rooms",
-        window_views: Vec<WindowView> = "windowViews",
+        window_views: Box<[WindowView]> = "windowViews",
         capacity: Option<Count> = "capacity",
         layout_id: Option<Id> = "layout.id",
         total_area: Option<Amount> = "layout.square",

@@ -158,3 +158,12 @@ pub fn text_of(value: &[u8]) -> Result<&str, Misfit> {
             .map_err(|error| Misfit::new(format!("not UTF-8: {error}"))),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    /// With its `Arc`'s two counts. The allocator's next size is 320, and every entity holds one.
+    #[test]
+    fn a_snapshot_fits_an_allocation_of_256_bytes() {
+        assert!(size_of::<super::Snapshot>() + 2 * size_of::<usize>() <= 256);
+    }
+}

@@ -211,7 +211,7 @@ impl Field for Option<Price> {
     }
 }
 
-impl<F: Field> Field for Vec<F> {
+impl<F: Field> Field for Box<[F]> {
     fn read(json: &str, warnings: &mut Vec<Warning>) -> Result<Self, Misfit> {
         let items: Vec<&RawValue> = serde_json::from_str(json).map_err(|_| Misfit::expected("an array", json))?;
         let read = |(index, item): (usize, &RawValue)| {
@@ -221,7 +221,7 @@ impl<F: Field> Field for Vec<F> {
     }
 
     fn absent() -> Option<Self> {
-        Some(Vec::new())
+        Some(Self::default())
     }
 }
 
@@ -243,7 +243,7 @@ impl Field for CityRegion {
 
 impl Field for Schemas {
     fn read(json: &str, warnings: &mut Vec<Warning>) -> Result<Self, Misfit> {
-        Vec::read(json, warnings).map(Self)
+        <Box<[Schema]>>::read(json, warnings).map(|schemas| Self(schemas.into()))
     }
 
     fn absent() -> Option<Self> {

@@ -9,6 +9,8 @@ use uuid::Uuid;
 /// A UUID, held as two words so that it compares quickly and in Postgres's order, or a handbook
 /// record's number. Its entity's kind tells which.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+// An optional id, or one beside its kind, then takes 20 bytes and not 24. There are millions of those.
+#[repr(Rust, packed(4))]
 pub struct Id(u64, u64);
 
 impl From<Uuid> for Id {

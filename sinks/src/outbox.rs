@@ -17,7 +17,7 @@ pub struct StoredChunk {
 }
 
 /// A few epochs of a first load.
-const MAX_RECORDS: i64 = 24_000;
+const MAX_RECORDS: i64 = 32_000;
 const MAX_BYTES: usize = 64 << 20;
 
 pub struct Window(pub Vec<StoredChunk>);

@@ -27,6 +27,10 @@ use crate::outbox::Window;
 const WINDOW_MAX_CHUNKS: i64 = 1_024;
 /// A refusal aborts the whole transaction, so those that look for one are short.
 const ONE_BY_ONE_MAX_MESSAGES: usize = 100;
+/// A transaction costs the broker a marker in each partition, however little it holds. So in a load
+/// they are spaced out, at some cost in lag, and a trickle goes at once.
+const REST_FOR_EACH_MESSAGE: Duration = Duration::from_micros(100);
+const LONGEST_ROUND: Duration = Duration::from_millis(200);
 const RECHECK_EVERY: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
 
@@ -45,6 +49,8 @@ pub struct Relay {
     /// `None` when a check is due.
     topics_checked_at: Option<Instant>,
     is_kafka_away: bool,
+    /// Messages in this round.
+    published: u32,
     problems: watch::Sender<Vec<TopicProblem>>,
     is_behind: watch::Sender<bool>,
 }
@@ -69,6 +75,7 @@ impl Relay {
             unwritable: BTreeMap::new(),
             topics_checked_at: None,
             is_kafka_away: false,
+            published: 0,
             problems,
             is_behind,
         })
@@ -82,11 +89,19 @@ impl Relay {
         let publish = async {
             let mut is_last_round = false;
             loop {
+                let began = Instant::now();
                 while self.step().await? {}
                 self.is_behind.send_replace(false);
                 if is_last_round {
                     return Ok(());
                 }
+                tokio::time::sleep(
+                    REST_FOR_EACH_MESSAGE
+                        .saturating_mul(std::mem::take(&mut self.published))
+                        .min(LONGEST_ROUND)
+                        .saturating_sub(began.elapsed()),
+                )
+                .await;
                 is_last_round = matches!(tokio::time::timeout(RECHECK_EVERY, commits.changed()).await, Ok(Err(_)));
             }
         };
@@ -194,7 +209,7 @@ impl Relay {
         let count = if is_one_by_one { messages.len().min(ONE_BY_ONE_MAX_MESSAGES) } else { messages.len() };
         match courier.deliver(&messages[..count], &|| !self.session.client.is_closed()) {
             Ok(undelivered) if undelivered.is_empty() => {
-                self.courier = Some(courier);
+                (self.courier, self.published) = (Some(courier), self.published.saturating_add(count as u32));
                 if count < messages.len() {
                     window.take_out(&self.session, count, &[]).await?;
                 } else {

@@ -41,6 +41,8 @@ fn a_killed_or_frozen_peer_is_named_and_the_cluster_forms_again_when_it_is_back(
     let (world, peers) = (World::new(), Peers::new(3));
     let mut jobs = peers.spawn_all(&world, &[]);
     world.kafka().send(&parents_and([country(1, 1)]));
+    jobs[0].wait_for_log("this process is the writer");
+    world.wait_for("SELECT count(*) FROM handbook.countries", "1");
     for (version, (process, signal)) in
         (1..).zip([(2, Signal::SIGKILL), (1, Signal::SIGSTOP), (0, Signal::SIGKILL), (0, Signal::SIGSTOP)])
     {
@@ -53,7 +55,11 @@ fn a_killed_or_frozen_peer_is_named_and_the_cluster_forms_again_when_it_is_back(
         let cause = if signal == Signal::SIGSTOP { ": it has been silent for 3s" } else { "" };
         jobs[witness].wait_for_log_from(earlier, &format!("lost {}{cause}", peers.name(process)));
         world.kafka().send(&objects(2 * version + 1));
-        assert_contains(&jobs[witness].get("/api/v1/handbook/countries").1, "Россия");
+        eventually(|| {
+            Some(jobs[witness].get("/api/v1/handbook/countries").1)
+                .filter(|body| body.contains("Россия"))
+                .ok_or("no lookup")
+        });
 
         match signal {
             Signal::SIGSTOP => jobs[process].signal(Signal::SIGCONT),

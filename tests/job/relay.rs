@@ -138,8 +138,7 @@ fn a_stopped_broker_holds_up_neither_sigterm_nor_a_lost_session_and_nothing_is_l
     assert_eq!(fields(&world.outbox(PRICES), &["newPrice"]), ["3.0"]);
 
     let relay = start_relay(&world, &[]);
-    let is_connected =
-        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'SELECT id, $1%'";
+    let is_connected = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE '%AS prefixed,%' AND pid <> pg_backend_pid()";
     world.wait_for(is_connected, "1");
     assert_eq!(world.sql(END_SESSIONS), "t");
     eventually(|| relay.is_finished().then_some(()).ok_or("the relay still runs"));

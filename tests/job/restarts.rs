@@ -39,10 +39,10 @@ fn kill_9_at_any_point_loses_and_doubles_nothing() {
     world.ok(&generate);
     world.ok(&["migrate"]);
     let (mut rng, mut progress_at_kills) = (StdRng::seed_from_u64(7), HashSet::new());
-    let logged = || world.sql("SELECT coalesce(sum(records), 0) FROM sync.log").parse::<usize>().unwrap();
+    let logged = || world.sql("SELECT coalesce(sum(next_offset), 0) FROM sync.checkpoints").parse::<usize>().unwrap();
     while logged() < events.lines().count() {
         let (before, workers) = (logged(), rng.random_range(1..=3).to_string());
-        let job = world.start(&["--epoch-max-events", "150", "--workers", &workers]);
+        let job = world.start(&["--epoch-max-events", "400", "--workers", &workers]);
         if rng.random_bool(0.8) {
             eventually(|| (logged() > before || before == events.lines().count()).then_some(()).ok_or("no commit"));
         }
@@ -58,7 +58,7 @@ fn kill_9_at_any_point_loses_and_doubles_nothing() {
     world.catch_up();
 
     assert!(progress_at_kills.len() >= 4, "the kills fell in mid-load: {progress_at_kills:?}");
-    assert_eq!(logged(), events.lines().count(), "each record is logged once");
+    assert_eq!(world.ok(&["log"]).stdout.lines().count(), events.lines().count(), "each record is logged once");
     for table in TABLES {
         let select = format!("SELECT * FROM chessboard.{table} ORDER BY id");
         assert_eq!(world.rows(&select), undisturbed.rows(&select));
@@ -91,7 +91,7 @@ fn sigterm_in_mid_load_commits_publishes_and_exits_0() {
     assert_eq!(status["outboxMessages"], 0);
     assert_eq!(
         world.sql("SELECT sum(next_offset) FROM sync.checkpoints"),
-        world.sql("SELECT sum(records) FROM sync.log")
+        world.ok(&["log"]).stdout.lines().count().to_string()
     );
     world.catch_up();
     assert_eq!(world.sql("SELECT count(*) FROM chessboard.property_objects"), "5000");

@@ -133,8 +133,9 @@ fn connections_beyond_the_limit_are_told_so_until_there_is_room() {
         socket
     };
     let mut open: Vec<_> = (0..512).map(served).collect();
-    let (status, problem) = call_as(&job, None, "GET", "/health/live", b"");
+    let (status, problem) = call_as(&job, None, "GET", "/openapi.json", b"");
     assert_eq!((status, &problem["detail"]), (503, &json!("This server has too many connections.")));
+    assert_eq!(job.get("/health/live").0, 200);
     open.pop();
-    wait_for_status(&job, "/health/live", 200);
+    wait_for_status(&job, "/openapi.json", 200);
 }

@@ -39,7 +39,7 @@ pub fn history() -> impl Strategy<Value = Vec<Commit>> {
         1 => (PARENTS, any::<bool>()).prop_map(|(developer, is_held)| Op::Claim(developer, is_held)),
     ];
     let entry = prop_oneof![
-        20 => snapshot().prop_map(Op::Talent),
+        26 => snapshot().prop_map(Op::Talent),
         2 => FLATS.prop_map(Op::AcceptStatus),
         3 => (DEVELOPER..OBJECT, PARENTS).prop_map(Op::Deadline),
         1 => (Just(COUNTRY), COUNTRIES).prop_map(Op::Deadline),
@@ -73,7 +73,7 @@ pub fn pin_write(flats: std::ops::RangeInclusive<u32>) -> impl Strategy<Value = 
 
 pub fn snapshot() -> impl Strategy<Value = Snapshot> + Clone {
     let key = prop_oneof![(DEVELOPER..OBJECT, PARENTS), (Just(OBJECT), FLATS)];
-    let status = select(&["Free", "Free", "Free", "Sold", "Hidden"][..]);
+    let status = select(&["Free", "Free", "Free", "Sold", "Sold", "Hidden"][..]);
     (
         key,
         0..5_i64,
