@@ -88,7 +88,17 @@ impl<'a> Rig<'a> {
     /// Calls `meanwhile` while the fault lasts, if Postgres is up.
     pub fn fire(&mut self, fault: Fault, rng: &mut StdRng, meanwhile: &mut dyn FnMut()) {
         let (victim, earlier) = (rng.random_range(0..self.jobs.len()), self.jobs[0].log().len());
-        let leader_starts_again = |rig: &Self| rig.jobs[0].wait_for_log_from(earlier, "starting again");
+        // The job does not repeat a warning that it has just given, so a new start is proof too.
+        let leader_starts_again = |rig: &Self| {
+            eventually(|| {
+                let log = rig.jobs[0].log().split_off(earlier);
+                if log.contains("starting again") || log.contains("this process is the writer") {
+                    Ok(())
+                } else {
+                    Err(log)
+                }
+            })
+        };
         match fault {
             Fault::Kill => {
                 kill(self.jobs.remove(victim));
