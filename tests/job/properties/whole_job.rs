@@ -19,6 +19,7 @@ const IS_IDLE: &str = "
 #[test]
 fn the_job_agrees_with_the_model_across_workers_races_and_restarts() {
     let (reached, redone) = (Reached::default(), std::cell::Cell::new(0.));
+    let count_races = |job: &Job| redone.set(redone.get() + job.metric("talent_sync_redone_objects_total").unwrap());
     let check = |commits: Vec<Commit>| {
         let (world, mut model) = (World::without_kafka(), Model::default());
         let (mut job, mut crm) = (world.start(&["--workers", "2"]), world.connect());
@@ -29,7 +30,7 @@ fn the_job_agrees_with_the_model_across_workers_races_and_restarts() {
                 world.wait_for(IS_IDLE, "t");
             }
             if restart.is_some() {
-                redone.set(redone.get() + job.metric("talent_sync_redone_objects_total").unwrap());
+                count_races(&job);
                 job.signal(nix::sys::signal::Signal::SIGKILL);
             }
             crm.batch_execute("BEGIN").unwrap();
@@ -54,11 +55,13 @@ fn the_job_agrees_with_the_model_across_workers_races_and_restarts() {
             prop_assert_eq!(view(&world, |topic| world.outbox(topic)), model.view());
             reached.note(&model);
         }
+        count_races(&job);
         world.assert_aggregates_match_rows();
         world.ok(&["verify"]);
         Ok(())
     };
     seeded(20).run(&history(), check).unwrap();
     reached.assert_all();
+    eprintln!("{} objects were raced for", redone.get());
     assert!(redone.get() >= 5., "only {} objects were raced for", redone.get());
 }
