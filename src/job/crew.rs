@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::net::{Shutdown, TcpStream};
-use std::sync::{Mutex, mpsc};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, mpsc};
 
 use anyhow::{Result, anyhow};
 use futures_util::future::try_join_all;
@@ -13,30 +14,40 @@ use timely::communication::allocator::zero_copy::initialize::initialize_networki
 use timely::communication::{AllocatorBuilder, Hooks};
 use tokio::sync::oneshot;
 
+use super::wire::Wire;
 use super::worker::{self, Report, Task, Work};
 use crate::cluster::Seat;
 
 pub struct Crew {
     workers: Vec<mpsc::Sender<Task>>,
-    sockets: Vec<TcpStream>,
+    sockets: Arc<[TcpStream]>,
 }
 
 impl Crew {
     pub fn start(Seat { process, workers, mesh }: Seat) -> Result<Self> {
-        let sockets = mesh.iter().flatten().map(TcpStream::try_clone).collect::<Result<Vec<_>, _>>()?;
+        let sockets = mesh.iter().flatten().map(TcpStream::try_clone).collect::<Result<Arc<[_]>, _>>()?;
         let hooks = Hooks::default();
         let local = ProcessBuilder::new_typed_vector(workers, hooks.refill.clone(), hooks.spill.clone());
         let (builders, network) = if sockets.is_empty() {
             (local.into_iter().map(AllocatorBuilder::Process).collect(), None)
         } else {
-            let (builders, network) = initialize_networking_from_sockets(local, mesh, process, workers, hooks)?;
+            let wires = mesh.into_iter().map(|socket| socket.map(Wire)).collect();
+            let (builders, network) = initialize_networking_from_sockets(local, wires, process, workers, hooks)?;
             (builders.into_iter().map(AllocatorBuilder::Tcp).collect(), Some(network))
         };
         let (senders, receivers): (Vec<_>, Vec<_>) = (0..workers).map(|_| mpsc::channel()).unzip();
         let receivers = Mutex::new(receivers.into_iter().enumerate().collect::<BTreeMap<_, _>>());
+        let workers_sockets = Arc::clone(&sockets);
         let threads = timely::execute::execute_from(builders, Box::new(()), WorkerConfig::default(), move |timely| {
             let tasks = receivers.lock().expect("no panic at the start").remove(&(timely.index() % workers));
-            worker::serve(timely, tasks.expect("a queue for each worker"));
+            // A panic that left this thread would poison the queues that other workers flush into as they unwind.
+            if catch_unwind(AssertUnwindSafe(|| worker::serve(timely, tasks.expect("a queue for each worker"))))
+                .is_err()
+            {
+                // After a polite end, the peers' workers would wait for this one for ever.
+                cut(&workers_sockets);
+            }
+            timely.installed_dataflows().into_iter().for_each(|dataflow| timely.drop_dataflow(dataflow));
         });
         let threads = threads.map_err(|error| anyhow!("cannot start the workers: {error}"))?;
         // Joining can take as long as a step, and panics if a socket was cut.
@@ -67,8 +78,12 @@ impl Crew {
 impl Drop for Crew {
     /// A worker may be waiting for a peer that will never answer. timely unwinds it when the socket ends.
     fn drop(&mut self) {
-        self.sockets.iter().for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+        cut(&self.sockets);
     }
+}
+
+fn cut(sockets: &[TcpStream]) {
+    sockets.iter().for_each(|socket| _ = socket.shutdown(Shutdown::Both));
 }
 
 /// timely's threads panic when a socket ends. Here that is routine, and is reported by the peer's name.

@@ -16,6 +16,7 @@ pub mod member;
 pub mod orders;
 mod pace;
 mod report;
+mod wire;
 mod worker;
 
 use std::sync::Arc;

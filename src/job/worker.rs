@@ -46,7 +46,6 @@ pub fn serve(timely: &mut timely::worker::Worker, tasks: Receiver<Task>) {
         // The job may have stopped waiting.
         _ = reply.send(worker.work(work));
     }
-    timely.installed_dataflows().into_iter().for_each(|dataflow| timely.drop_dataflow(dataflow));
 }
 
 struct Worker<'a> {
