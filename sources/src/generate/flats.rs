@@ -55,14 +55,20 @@ impl Generator {
         self.render(&flat)
     }
 
-    /// The next thing that Talent says of some flat so far.
-    pub fn news(&mut self) -> Event {
+    /// The index of a random flat. A sold one is drawn again, up to `redraws` times.
+    fn draw_flat(&mut self, redraws: usize) -> usize {
         let mut index = self.rng.random_range(0..self.flats.len());
-        for _ in 0..3 {
+        for _ in 0..redraws {
             if self.flats[index].status == Status::Sold {
                 index = self.rng.random_range(0..self.flats.len());
             }
         }
+        index
+    }
+
+    /// The next thing that Talent says of some flat so far.
+    pub fn news(&mut self) -> Event {
+        let index = self.draw_flat(3);
         let old = self.flats[index];
         let mut new = Flat { version: old.version + 1, stamp: self.stamp(), ..old };
         match (self.rng.random_range(0..100), old.status) {
@@ -84,12 +90,7 @@ impl Generator {
 
     /// Unlike news, this is always a flat's next version: a price change, a sale or a new flat.
     pub fn change(&mut self) -> (Flat, Event) {
-        let mut index = self.rng.random_range(0..self.flats.len());
-        for _ in 0..20 {
-            if self.flats[index].status == Status::Sold {
-                index = self.rng.random_range(0..self.flats.len());
-            }
-        }
+        let mut index = self.draw_flat(20);
         let old = self.flats[index];
         let mut new = Flat { version: old.version + 1, stamp: self.stamp(), ..old };
         match (self.rng.random_range(0..100), old.status) {
