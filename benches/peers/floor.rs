@@ -24,7 +24,7 @@ use talent_sync_model::trade::TradeEvent;
 use talent_sync_sinks::delivery::{Courier, Outgoing};
 use talent_sync_sinks::messages::{Message, Messages, Topic};
 use talent_sync_sinks::tables::{Columns, Tuples};
-use talent_sync_sinks::writer::copy_chunks;
+use talent_sync_sinks::writer::{LOG_COLUMNS, OUTBOX_COLUMNS, copy_chunks};
 use tokio::task::spawn_blocking;
 
 use crate::reader::Reader;
@@ -147,10 +147,9 @@ impl Transaction {
         }
         let outbox = self.outbox.iter().map(|(topic, chunk)| (Text::from(&*topic.name()), chunk));
         let now = chrono::Utc::now().into();
-        copy_chunks(session, "sync.outbox (epoch, queued_at, topic, format, records, bytes)", epoch, now, outbox)
-            .await?;
+        copy_chunks(session, OUTBOX_COLUMNS, epoch, now, outbox).await?;
         let log = self.log.iter().enumerate().map(|(number, chunk)| (number as i32, chunk));
-        copy_chunks(session, "sync.log (epoch, logged_at, chunk, format, records, bytes)", epoch, now, log).await?;
+        copy_chunks(session, LOG_COLUMNS, epoch, now, log).await?;
         session.run("COMMIT").await
     }
 }

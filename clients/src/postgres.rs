@@ -11,8 +11,10 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use futures_util::future::{LocalBoxFuture, join_all};
 use talent_sync_model::chunk::SealedChunk;
 use tokio::sync::Notify;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Row, Statement};
 use tokio_util::sync::CancellationToken;
@@ -109,6 +111,16 @@ impl Session {
     pub fn closed(&self) -> impl Future<Output = ()> + use<> {
         self.closed.clone().cancelled_owned()
     }
+}
+
+/// Sends independent requests of one transaction without waiting for each other's answers.
+pub async fn pipeline(requests: Vec<LocalBoxFuture<'_, Result<()>>>) -> Result<()> {
+    // After a failure Postgres refuses the rest, in words that hide the cause.
+    let is_echo = |error: &anyhow::Error| {
+        let code = error.downcast_ref().map(tokio_postgres::Error::code);
+        matches!(code, Some(None | Some(&SqlState::IN_FAILED_SQL_TRANSACTION)))
+    };
+    join_all(requests).await.into_iter().filter_map(Result::err).min_by_key(is_echo).map_or(Ok(()), Err)
 }
 
 /// The chunk in a row of the log, the inbox or the outbox.

@@ -6,7 +6,7 @@ use talent_sync_model::handbook::RecordNews;
 use talent_sync_model::kind::EntityRef;
 use talent_sync_model::time::Timestamp;
 
-pub async fn write_news(session: &Session, news: &[&(EntityRef, RecordNews)], now: Timestamp) -> Result<()> {
+pub async fn write_news(session: &Session, news: &[(EntityRef, RecordNews)], now: Timestamp) -> Result<()> {
     let seen: Vec<_> = news.iter().filter_map(|(record, news)| Some((record, news.seen?))).collect();
     if !seen.is_empty() {
         let upsert = "

@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use chrono::Utc;
+use futures_util::FutureExt;
 use talent_sync_clients::outage::Outage;
-use talent_sync_clients::postgres::{Lease, Session, array};
+use talent_sync_clients::postgres::{Lease, Session, array, pipeline};
 use talent_sync_model::chunk::SealedChunk;
 use talent_sync_model::column::Column;
 use talent_sync_model::event::Cause;
@@ -28,6 +29,7 @@ use crate::epoch::Epoch;
 pub use crate::letters::Announcement;
 use crate::letters::Letters;
 use crate::messages::Messages;
+use crate::share::Writes;
 use crate::tables::{Records, Table};
 use crate::{checkpoints, handbook, locks, waits};
 
@@ -38,6 +40,9 @@ const SETTINGS: &str = "
     SET plan_cache_mode = force_custom_plan; SET enable_hashjoin = off; SET enable_mergejoin = off;
     SET work_mem = '64MB';
     SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0";
+
+pub const OUTBOX_COLUMNS: &str = "sync.outbox (epoch, queued_at, topic, format, records, bytes)";
+pub const LOG_COLUMNS: &str = "sync.log (epoch, logged_at, chunk, format, records, bytes)";
 
 pub struct Writer {
     lease: Lease,
@@ -118,61 +123,69 @@ impl Writer {
         // One event from the far future must not silence the lag alert until then.
         let [chessboard_at, handbook_at] = [0, 1]
             .map(|domain| epoch.shares.iter().filter_map(|share| share.newest_event_at[domain]).max().min(Some(now)));
-        let fence = "UPDATE sync.writer SET epoch = $1, committed_at = $2, next_version = $3,
-                                            newest_event_at = greatest(newest_event_at, $4),
-                                            newest_handbook_event_at = greatest(newest_handbook_event_at, $5)
-                     WHERE epoch = $1::bigint - 1";
-        let fenced = session.execute(fence, &[&number, &now, &next_version, &chessboard_at, &handbook_at]).await?;
-        ensure!(
-            fenced == 1,
-            Outage("another writer has committed to this database, or it has been restored from a backup".into())
-        );
+        let fence = async {
+            let fence = "UPDATE sync.writer SET epoch = $1, committed_at = $2, next_version = $3,
+                                                newest_event_at = greatest(newest_event_at, $4),
+                                                newest_handbook_event_at = greatest(newest_handbook_event_at, $5)
+                         WHERE epoch = $1::bigint - 1";
+            let fenced = session.execute(fence, &[&number, &now, &next_version, &chessboard_at, &handbook_at]).await?;
+            let cause = "another writer has committed to this database, or it has been restored from a backup";
+            ensure!(fenced == 1, Outage(cause.into()));
+            Ok(())
+        };
 
         let mut messages = Messages::new(epoch.base_version);
-        self.write_aggregates(&epoch, now, &mut messages).await?;
+        let aggregates = encode_aggregates(&epoch, now, &mut messages);
         let letters = Letters { session, log: &epoch.log, now, messages: &mut messages };
         let announcements = letters.write(epoch.letter_changes()).await?;
-        waits::write_waits(session, &epoch.waits, now, self.wait_deadline).await?;
-        let records: Vec<_> = epoch.shares.iter().flat_map(|share| &share.records).collect();
-        handbook::write_news(session, &records, now).await?;
+        let (mut shares, last_messages) = (std::mem::take(&mut epoch.shares), messages.finish());
+        let records: Vec<_> = shares.iter_mut().flat_map(|share| std::mem::take(&mut share.records)).collect();
 
         let mut outbox = Vec::new();
-        for share in std::mem::take(&mut epoch.shares) {
-            for (kind, writes) in share.tables {
-                let [whole, volatile] = &self.replica[&kind];
-                volatile.update(session, &writes.volatile_updates).await?;
-                whole.update(session, &writes.updates).await?;
-                session.awaiting(whole.insert(session, writes.inserts)).await?;
-            }
-            waits::write_backlogs(session, share.backlogs).await?;
+        let mut writes = vec![
+            fence.boxed_local(),
+            write_progress(session, &epoch).boxed_local(),
+            self.project_aggregates.upsert(session, &aggregates).boxed_local(),
+            waits::write_waits(session, &epoch.waits, now, self.wait_deadline).boxed_local(),
+            handbook::write_news(session, &records, now).boxed_local(),
+        ];
+        for share in shares {
+            writes.push(waits::write_backlogs(session, share.backlogs).boxed_local());
+            writes.extend(share.tables.into_iter().map(|(kind, rows)| self.write_rows(kind, rows).boxed_local()));
             outbox.extend(share.outbox.chunks);
         }
-        outbox.extend(messages.finish().chunks);
+        outbox.extend(last_messages.chunks);
         let outbox = outbox.iter().map(|(topic, chunk)| (Text::from(&*topic.name()), chunk));
-        copy_chunks(session, "sync.outbox (epoch, queued_at, topic, format, records, bytes)", number, now, outbox)
-            .await?;
         let log = epoch.log.iter().map(|(number, chunk)| (*number as i32, chunk));
-        copy_chunks(session, "sync.log (epoch, logged_at, chunk, format, records, bytes)", number, now, log).await?;
-        write_progress(session, &epoch).await?;
+        writes.push(copy_chunks(session, OUTBOX_COLUMNS, number, now, outbox).boxed_local());
+        writes.push(copy_chunks(session, LOG_COLUMNS, number, now, log).boxed_local());
+        pipeline(writes).await?;
 
         session.run("COMMIT").await?;
         (self.epoch, self.next_version) = (number, next_version);
         Ok(announcements)
     }
 
-    async fn write_aggregates(&self, epoch: &Epoch, now: Timestamp, messages: &mut Messages) -> Result<()> {
-        let mut records = Records::default();
-        for aggregates @ (project_id, measures) in &epoch.project_aggregates {
-            records.push(*project_id, aggregates);
-            let cause = epoch.shares.iter().filter_map(|share| share.project_causes.get(project_id)).max();
-            messages.push_aggregates(
-                *project_id,
-                measures,
-                cause.unwrap_or(&Cause { occurred_at: now, correlation_id: None }),
-            );
-        }
-        self.project_aggregates.upsert(&self.session, &records).await
+    async fn write_rows(&self, kind: Kind, writes: Writes) -> Result<()> {
+        let (session, [whole, volatile]) = (&self.session, &self.replica[&kind]);
+        volatile.update(session, &writes.volatile_updates).await?;
+        whole.update(session, &writes.updates).await?;
+        session.awaiting(whole.insert(session, writes.inserts)).await
     }
+}
+
+fn encode_aggregates(epoch: &Epoch, now: Timestamp, messages: &mut Messages) -> Records {
+    let mut records = Records::default();
+    for aggregates @ (project_id, measures) in &epoch.project_aggregates {
+        records.push(*project_id, aggregates);
+        let cause = epoch.shares.iter().filter_map(|share| share.project_causes.get(project_id)).max();
+        messages.push_aggregates(
+            *project_id,
+            measures,
+            cause.unwrap_or(&Cause { occurred_at: now, correlation_id: None }),
+        );
+    }
+    records
 }
 
 /// Appends chunks to a table, each under the label that it is paired with.

@@ -5,7 +5,7 @@
 //!                                                          feed ─ engine ... (the next epoch)
 //! ```
 //!
-//! While Postgres writes one epoch, the workers compute the next, and the readers fill a third.
+//! Under load, the workers compute the next epoch while Postgres writes one, and the readers fill a third.
 //! The engine gives its orders to a member in each process, and each member has a crew of workers.
 
 mod computed;
@@ -43,6 +43,10 @@ use crate::cluster::{Followers, Seat};
 use crate::replay::repair::upgrade;
 use crate::settings::Settings;
 use crate::terminal::Progress;
+
+/// An epoch that is computed during a commit makes what comes meanwhile wait for one more. That only
+/// pays while the job is behind.
+const OVERLAP_MIN_RECORDS: i32 = 200;
 
 /// How far the job has come. It changes after each commit.
 #[derive(Clone, Default)]
@@ -157,7 +161,14 @@ impl Job<'_> {
             };
             self.metrics.lock_back_offs.inc_by(back_offs);
             engine.amend(&mut computed, pin_changes).await?;
-            ((), next) = tokio::try_join!(self.commit(writer, computed, &mut reporter), feed.next(engine))?;
+            let is_busy = computed.epoch.log.values().map(|chunk| chunk.records).sum::<i32>() >= OVERLAP_MIN_RECORDS;
+            let commit = self.commit(writer, computed, &mut reporter);
+            next = if is_busy {
+                tokio::try_join!(commit, feed.next(engine))?.1
+            } else {
+                commit.await?;
+                feed.next(engine).await?
+            };
         }
         Ok(End::Finished)
     }

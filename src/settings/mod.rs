@@ -74,7 +74,7 @@ pub struct Settings {
     #[arg(long, global = true, env = "TALENT_SYNC_LISTEN", value_name = "IP:PORT")]
     pub listen: Option<SocketAddr>,
 
-    /// Dataflow threads [default: one for each core, at most 8]
+    /// Dataflow threads [default: one for each core but one, from 1 to 8]
     #[arg(long, global = true, env = "TALENT_SYNC_WORKERS", value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
     pub workers: Option<u16>,
 
@@ -163,7 +163,8 @@ impl Settings {
     }
 
     pub fn workers(&self) -> usize {
-        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
-        self.workers.map_or_else(cores, usize::from)
+        // Each step waits for its slowest worker, so one core stays free for the readers and the relay.
+        let spare_cores = || std::thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).clamp(1, 8));
+        self.workers.map_or_else(spare_cores, usize::from)
     }
 }
