@@ -20,8 +20,8 @@ pub async fn replica(scratch: &Scratch, catalogue: &Generator) -> Result<()> {
     let (statuses, prices) = (array(flats, |flat| flat.status), array(flats, |flat| flat.roubles as i64));
     let right: i64 = session.query_one(right, &[&ids, &versions, &statuses, &prices]).await?.get(0);
     ensure!(right == flats.len() as i64, "only {right} of {} objects are right", flats.len());
-    let wrong = format!("({}) EXCEPT TABLE analytics.project_aggregates", include_str!("../../tests/group_by.sql"));
-    ensure!(session.execute(&wrong, &[]).await? == 0, "the aggregates differ from a GROUP BY");
+    let wrong = include_str!("../../tests/aggregates.sql");
+    ensure!(session.execute(wrong, &[]).await? == 0, "the aggregates differ from a GROUP BY");
     ensure!(session.execute("SELECT FROM sync.outbox", &[]).await? == 0, "the outbox is not empty");
 
     let messages = Tail::new(scratch, Topic::Upserted(Kind::PropertyObject))?.count()?;

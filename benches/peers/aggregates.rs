@@ -14,7 +14,7 @@ use crate::sql::Progress;
 
 const REFRESH: &str = concat!(
     "DELETE FROM analytics.project_aggregates; INSERT INTO analytics.project_aggregates ",
-    include_str!("../../tests/group_by.sql")
+    include_str!("group_by.sql")
 );
 /// Keeps the refresh to a tenth of one connection's time.
 const REST_FOR_EACH_SECOND: u32 = 9;

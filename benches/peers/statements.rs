@@ -78,7 +78,7 @@ impl Statements {
         let if_newer =
             format!("ON CONFLICT (id) DO UPDATE SET {assignments} WHERE excluded.replica_version > t.replica_version");
         let mut published = names.clone();
-        published.retain(|name| !["refused_status", "uses_local_price"].contains(name));
+        published.retain(|name| !["refused_status", "uses_local_price", "dropped_price"].contains(name));
         published.extend(["status", "price"].iter().filter(|_| kind == Kind::PropertyObject));
         let payload = list(&published, |name| format!("w.{name} AS \"{}\"", name.to_lower_camel_case()));
         let write = format!(

@@ -1,94 +1,136 @@
-//! The measures of groups of objects, kept up to date from each object's change alone.
+//! The aggregates of every level, kept up to date from each object's change alone.
 //!
-//! Counts and sums ride in differential's difference, so a group's totals are one record however
-//! many objects it has. Ranges come from [`crate::extremes`]. A last `reduce` puts the parts
-//! together, and so emits a group only when its measures change.
+//! ```text
+//! objects ─ cells ─┬─ buildings
+//!                  ├─ rooms
+//!                  └─ projects ─ join with where each is ─ developers, cities, regions
+//! ```
+//!
+//! Each level summarizes the summaries below it, so a project that moves costs as much as one that
+//! changes a price.
 
 use std::rc::Rc;
 
-use differential_dataflow::ExchangeData;
-use differential_dataflow::difference::{IsZero, Multiply, Semigroup};
-use differential_dataflow::operators::CountTotal;
 use serde::{Deserialize, Serialize};
+use talent_sync_model::aggregate::{CurrencyId, Figures, Group};
+use talent_sync_model::amount::Amount;
 use talent_sync_model::change::Change;
+use talent_sync_model::entities::Body;
 use talent_sync_model::id::Id;
-use talent_sync_model::measures::{Measures, Range, Stock, Totals};
-use talent_sync_model::row::Row;
+use talent_sync_model::measures::{Measures, Stock, Summary};
+use talent_sync_model::row::{Detail, Row};
 
-use crate::extremes;
+use crate::medians::median;
 use crate::steps::{Collection, Stream, replace, to_collection};
+use crate::summaries::summarize;
 
-pub fn by_project<'s>(
+pub fn of_stock<'s>(
     projects: Stream<'s, Rc<Change>>,
     objects: Stream<'s, Rc<Change>>,
-) -> Collection<'s, (Id, Measures)> {
-    let projects = to_collection(projects, |change| {
-        replace(change.old.as_ref().map(|_| change.entity.id), change.new.as_ref().map(|_| change.entity.id))
-    });
-    let stock = to_collection(objects, |change| {
-        let in_project = |row: &Row| Some((row.lineage().project_id?, Stock::of(row)?));
-        replace(change.old.as_ref().and_then(in_project), change.new.as_ref().and_then(in_project))
-    });
-    measures(projects, stock)
+) -> Collection<'s, (Group, Figures)> {
+    let sites = of_rows(projects, Site::of);
+    let stock = of_rows(objects, |row| Some((Cell::of(row)?, Stock::of(row)?)));
+
+    let cells = summarize(stock.clone());
+    let within_projects =
+        summarize(cells.clone().flat_map(|(cell, summary)| cell.groups().map(|group| (group, summary))));
+    let projects = summarize(cells.map(|(cell, summary)| (cell.project_id, summary)));
+    let located = projects.clone().join_map(sites.clone(), |_, summary, site| (*site, *summary));
+    let across_projects =
+        summarize(located.flat_map(|(site, summary)| site.groups().map(move |group| (group, summary))));
+
+    let medians = median(stock.flat_map(|(cell, stock)| Some((cell.project_id, stock.price_per_m2()?))));
+    within_projects
+        .concat(across_projects)
+        .map(|(group, summary)| (group, Figures::Stock(summary.measures())))
+        .concat(every_project(sites, projects, medians))
+}
+
+fn of_rows<'s, D: differential_dataflow::Data>(
+    changes: Stream<'s, Rc<Change>>,
+    view: fn(&Row) -> Option<D>,
+) -> Collection<'s, D> {
+    to_collection(changes, move |change| {
+        replace(change.old.as_ref().and_then(view), change.new.as_ref().and_then(view))
+    })
+}
+
+/// The smallest group, of which all others are made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+struct Cell {
+    project_id: Id,
+    building_id: Id,
+    rooms: Option<i32>,
+}
+
+impl Cell {
+    fn of(row: &Row) -> Option<Self> {
+        let Body::PropertyObject(object) = &row.snapshot.body else { return None };
+        let rooms = object.rooms.map(|rooms| rooms.0);
+        Some(Self { project_id: row.lineage().project_id?, building_id: object.building_id, rooms })
+    }
+
+    fn groups(self) -> [Group; 2] {
+        [Group::Rooms(self.project_id, self.rooms), Group::Building(self.building_id)]
+    }
+}
+
+/// Whose a project is, and where.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Site {
+    developer_id: Id,
+    city_id: Option<i64>,
+    region_id: Option<i64>,
+    currency_id: CurrencyId,
+}
+
+impl Site {
+    fn of(row: &Row) -> Option<(Id, Self)> {
+        let (Body::Project(project), Detail::Project(geography)) = (&row.snapshot.body, &row.detail) else {
+            return None;
+        };
+        let (developer_id, city_id, currency_id) = (project.developer_id, project.city_id, project.currency_id);
+        Some((row.snapshot.id, Self { developer_id, city_id, region_id: geography.region_id, currency_id }))
+    }
+
+    fn groups(self) -> impl Iterator<Item = Group> {
+        let groups = [
+            Some(Group::Developer(self.developer_id, self.currency_id)),
+            self.city_id.map(|city_id| Group::CityDeveloper(city_id, self.developer_id, self.currency_id)),
+            self.city_id.map(|city_id| Group::City(city_id, self.currency_id)),
+            self.region_id.map(|region_id| Group::Region(region_id, self.currency_id)),
+        ];
+        groups.into_iter().flatten()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Part {
-    Group,
-    Totals(Totals),
-    Price(Range),
-    Area(Range),
+    Project,
+    Measures(Measures),
+    Median(Amount),
 }
 
-/// The measures of each of `groups`: zeros if it has no stock.
-fn measures<'s, K: ExchangeData + std::hash::Hash>(
-    groups: Collection<'s, K>,
-    stock: Collection<'s, (K, Stock)>,
-) -> Collection<'s, (K, Measures)> {
-    let totals = stock.clone().explode(|(group, stock)| Some((group, Sum(Totals::of(stock))))).count_total();
-    let prices = extremes::range(stock.clone().flat_map(|(group, stock)| Some((group, stock.price?.amount()))));
-    let areas = extremes::range(stock.flat_map(|(group, stock)| Some((group, stock.area?))));
-
-    groups
-        .map(|group| (group, Part::Group))
-        .concat(totals.map(|(group, Sum(totals))| (group, Part::Totals(totals))))
-        .concat(prices.map(|(group, range)| (group, Part::Price(range))))
-        .concat(areas.map(|(group, range)| (group, Part::Area(range))))
+/// An outer join, so that a project with no objects has zeros.
+fn every_project<'s>(
+    sites: Collection<'s, (Id, Site)>,
+    summaries: Collection<'s, (Id, Summary)>,
+    medians: Collection<'s, (Id, Amount)>,
+) -> Collection<'s, (Group, Figures)> {
+    sites
+        .map(|(id, _)| (id, Part::Project))
+        .concat(summaries.map(|(id, summary)| (id, Part::Measures(summary.measures()))))
+        .concat(medians.map(|(id, median)| (id, Part::Median(median))))
         .reduce(|_, parts, output| {
-            let (mut totals, mut price, mut area) = (Totals::default(), None, None);
+            let (mut measures, mut median_price_per_m2) = Default::default();
             for (part, _) in parts {
                 match part {
-                    Part::Group => {}
-                    Part::Totals(found) => totals = *found,
-                    Part::Price(range) => price = Some(*range),
-                    Part::Area(range) => area = Some(*range),
+                    Part::Project => {}
+                    Part::Measures(found) => measures = *found,
+                    Part::Median(median) => median_price_per_m2 = Some(*median),
                 }
             }
-            output.push((Measures::new(&totals, price, area), 1));
+            output.push((Figures::Project { measures, median_price_per_m2 }, 1));
         })
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Sum(Totals);
-
-impl IsZero for Sum {
-    fn is_zero(&self) -> bool {
-        *self == Self::default()
-    }
-}
-
-impl Semigroup for Sum {
-    fn plus_equals(&mut self, other: &Self) {
-        self.0.add(&other.0, 1);
-    }
-}
-
-impl Multiply<isize> for Sum {
-    type Output = Self;
-
-    fn multiply(self, times: &isize) -> Self {
-        let mut product = Self::default();
-        product.0.add(&self.0, *times as i64);
-        product
-    }
+        .map(|(id, figures)| (Group::Project(id), figures))
 }

@@ -1,7 +1,7 @@
 //! The replica as a timely and differential-dataflow graph. It does no I/O and reads no clock.
 //!
 //! ```text
-//! developers ─ projects ─┬─ buildings ───────────────┬─ objects ── aggregates
+//! developers ─ projects ─┬─ buildings ───────────────┬─ objects ── aggregates, sales
 //!                        ├─ layout groups ─ layouts ─┘
 //!                        └──────────────────┐
 //! countries ─ cities ─ regions ─────────────┼─ projects with their geography
@@ -16,27 +16,30 @@
 mod aggregates;
 mod borders;
 mod entity;
-mod extremes;
 mod geography;
+mod groups;
 mod iso_codes;
+mod medians;
 mod parents;
 mod records;
 mod regions;
 mod replica;
 mod rows;
+mod sales;
 mod steps;
+mod summaries;
 mod versions;
 mod waits;
 
 use std::rc::Rc;
 
 use differential_dataflow::collection::concatenate;
+use talent_sync_model::aggregate::{Figures, Group};
 use talent_sync_model::change::{Account, Change, WaitChange};
 use talent_sync_model::id::Id;
 use talent_sync_model::input::{Action, Input};
 use talent_sync_model::kind::{EntityRef, Kind};
 use talent_sync_model::labels::Label;
-use talent_sync_model::measures::Measures;
 use timely::dataflow::operators::vec::Partition;
 use timely::dataflow::operators::{Concat, Concatenate, OkErr};
 
@@ -51,13 +54,17 @@ struct Graph<'s> {
     changes: Stream<'s, Rc<Change>>,
     stale: Stream<'s, Account>,
     waits: Stream<'s, WaitChange>,
-    project_aggregates: Collection<'s, (Id, Measures)>,
+    aggregates: Collection<'s, (Group, Figures)>,
 }
 
 fn graph(inputs: Stream<'_, Input>) -> Graph<'_> {
     let scope = inputs.scope();
     let (deadlines, inputs) = inputs.ok_err::<Vec<_>, _, Vec<_>, _, _>(|input| match input.action {
         Action::Expire => Ok(input.entity),
+        _ => Err(input),
+    });
+    let (stored_sales, inputs) = inputs.ok_err::<Vec<_>, _, Vec<_>, _, _>(|input| match input.action {
+        Action::StoredSales(month) => Ok(*month),
         _ => Err(input),
     });
     let by_kind = inputs.partition(Kind::ALL.len() as u64, |input| (input.entity.kind as u64, input));
@@ -84,7 +91,8 @@ fn graph(inputs: Stream<'_, Input>) -> Graph<'_> {
     let named = [&countries.changes, &regions, &cities.changes, &currencies.changes].map(Clone::clone);
     projects.changes = geography::attach(projects.changes, scope.concatenate(named));
 
-    let project_aggregates = aggregates::by_project(projects.changes.clone(), objects.changes.clone());
+    let aggregates = aggregates::of_stock(projects.changes.clone(), objects.changes.clone())
+        .concat(sales::by_month(objects.changes.clone(), stored_sales));
 
     let levels =
         [developers, projects, buildings, layout_groups, layouts, objects, countries, cities, currencies, languages];
@@ -93,7 +101,7 @@ fn graph(inputs: Stream<'_, Input>) -> Graph<'_> {
     let waits = waits::track(changes.clone(), received, deadlines);
 
     let stale = scope.concatenate(levels.map(|level| level.stale));
-    Graph { changes, stale, waits, project_aggregates }
+    Graph { changes, stale, waits, aggregates }
 }
 
 /// One kind of entity, replicated.

@@ -5,10 +5,9 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use differential_dataflow::consolidation::consolidate;
+use talent_sync_model::aggregate::{AggregateChange, Figures, Group};
 use talent_sync_model::change::{Account, Change, WaitChange};
-use talent_sync_model::id::Id;
 use talent_sync_model::input::Input;
-use talent_sync_model::measures::Measures;
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::ProbeHandle;
 use timely::dataflow::channels::pact::Pipeline;
@@ -25,13 +24,17 @@ pub struct Outputs {
     pub changes: Vec<Rc<Change>>,
     pub stale: Vec<Account>,
     pub waits: Vec<WaitChange>,
-    project_aggregates: Vec<((Id, Measures), isize)>,
+    aggregates: Vec<((Group, Figures), isize)>,
 }
 
 impl Outputs {
-    /// The new measures of each project whose measures changed.
-    pub fn project_aggregates(&self) -> impl Iterator<Item = (Id, Measures)> {
-        self.project_aggregates.iter().filter(|(_, diff)| *diff > 0).map(|(aggregates, _)| *aggregates)
+    /// The groups whose figures changed, in order.
+    pub fn aggregates(&mut self) -> Vec<AggregateChange> {
+        consolidate(&mut self.aggregates);
+        let groups = self.aggregates.chunk_by(|((one, _), _), ((other, _), _)| one == other);
+        groups
+            .map(|updates| (updates[0].0.0, updates.iter().find(|(_, diff)| *diff > 0).map(|((_, new), _)| *new)))
+            .collect()
     }
 
     /// Folds in the changes and aggregates of the same epoch's next step.
@@ -41,8 +44,7 @@ impl Outputs {
             self.changes.retain(|change| !redone.contains(&change.entity));
         }
         self.changes.extend(next.changes);
-        self.project_aggregates.extend(next.project_aggregates);
-        consolidate(&mut self.project_aggregates);
+        self.aggregates.extend(next.aggregates);
     }
 }
 
@@ -60,8 +62,8 @@ impl Replica {
             replica.collect(graph.changes, |outputs, batch| outputs.changes.append(batch));
             replica.collect(graph.stale, |outputs, batch| outputs.stale.append(batch));
             replica.collect(graph.waits, |outputs, batch| outputs.waits.append(batch));
-            replica.collect(graph.project_aggregates.inner, |outputs, batch| {
-                outputs.project_aggregates.extend(batch.drain(..).map(|(aggregates, _, diff)| (aggregates, diff)));
+            replica.collect(graph.aggregates.inner, |outputs, batch| {
+                outputs.aggregates.extend(batch.drain(..).map(|(aggregates, _, diff)| (aggregates, diff)));
             });
         });
         replica

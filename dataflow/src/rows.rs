@@ -10,7 +10,7 @@ use differential_dataflow::{AsCollection, Hashable};
 use indexmap::IndexMap;
 use talent_sync_model::change::Change;
 use talent_sync_model::id::Id;
-use talent_sync_model::input::{Action, Input};
+use talent_sync_model::input::{Action, Input, Position};
 use talent_sync_model::kind::{EntityRef, Kind};
 use timely::dataflow::operators::Exchange;
 
@@ -43,14 +43,16 @@ pub fn show<'s>(
             let is_pin = own_inputs.first().is_some_and(|input| matches!(input.action, Action::Pin(_)));
             let change = if is_pin && let Some(before) = last.before(step, id) {
                 let overtaken = std::mem::replace(entity, before.clone());
-                let inputs = own_inputs.iter().chain(last.inputs_of(id));
-                let change = entity.advance(name, last.parents_of(id), inputs);
+                // With no position, PIN's changes also precede any move of a parent.
+                let inputs = own_inputs.iter().map(|pin| (None, pin)).chain(last.inputs_of(id).iter().map(placed));
+                let change = entity.advance(name, last.step, last.parents_of(id), inputs);
                 Some(Change { old: overtaken.into_row(), is_redone: true, ..change })
             } else {
                 if entity.is_open_to_pin() {
                     work.before.push((id, entity.clone()));
                 }
-                Some(entity.advance(name, own_parents, own_inputs)).filter(|change| !change.is_idle())
+                Some(entity.advance(name, step, own_parents, own_inputs.iter().map(placed)))
+                    .filter(|change| !change.is_idle())
             };
             changes.extend(change.map(Rc::new));
         }
@@ -81,6 +83,10 @@ impl Work {
     fn parents_of(&self, id: Id) -> &[(Id, Present)] {
         having(&self.parents, id, |(child, _)| *child)
     }
+}
+
+fn placed(input: &Input) -> (Option<Position>, &Input) {
+    (Some(input.position), input)
 }
 
 fn next_id(inputs: &[Input], parents: &[(Id, Present)]) -> Option<Id> {

@@ -58,6 +58,21 @@ impl<const PLACES: u32> fmt::Display for Fixed<PLACES> {
     }
 }
 
+/// A sum of amounts, some of which may count against it, in hundredths.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Balance(pub i128);
+
+impl Balance {
+    pub fn of(mut value: Decimal) -> Self {
+        value.rescale(2);
+        Self(value.mantissa())
+    }
+
+    pub fn to_decimal(self) -> Decimal {
+        Decimal::from_i128_with_scale(self.0, 2)
+    }
+}
+
 /// An amount of money above 0. Talent's 0 means "no price", which is `None`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Price(NonZeroU64);

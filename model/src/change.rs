@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::{Cause, Snapshot};
 use crate::handbook::RecordNews;
+use crate::history::Fact;
 use crate::id::CommandId;
 use crate::kind::{Domain, EntityRef};
 use crate::labels::WaitState;
@@ -26,6 +27,8 @@ pub struct Change {
     /// The cause of the `-upserted` event, if one goes out.
     pub upserted: Option<Cause>,
     pub events: Vec<TradeEvent>,
+    /// Prices and sales to store, or with -1 to take back.
+    pub facts: Vec<(Fact, isize)>,
     pub letters: Vec<LetterChange>,
     /// The backlog before and after the step, if it changed.
     pub backlog: Option<[Option<Arc<Backlog>>; 2]>,
@@ -38,7 +41,7 @@ pub struct Change {
 impl Change {
     /// A change that has nothing to write or publish yet.
     pub fn between(entity: EntityRef, old: Option<Row>, new: Option<Row>) -> Self {
-        let (events, letters) = Default::default();
+        let (events, facts, letters) = Default::default();
         Self {
             entity,
             old,
@@ -46,6 +49,7 @@ impl Change {
             write: None,
             upserted: None,
             events,
+            facts,
             letters,
             backlog: None,
             record: None,
@@ -55,10 +59,13 @@ impl Change {
 
     /// Whether neither the sinks, a replay nor the entity's descendants have anything to learn from this.
     pub fn is_idle(&self) -> bool {
-        let unpublished = |row: &Option<Row>| row.as_ref().map(|row| (row.lineage(), row.trade()));
+        let unpublished = |row: &Option<Row>| {
+            row.as_ref().map(|row| (row.lineage(), row.trade(), row.placement.earlier.last().map(|stint| stint.until)))
+        };
         self.write.is_none()
             && self.upserted.is_none()
             && self.events.is_empty()
+            && self.facts.is_empty()
             && self.letters.is_empty()
             && self.backlog.is_none()
             && self.record.is_none()
@@ -77,12 +84,11 @@ pub enum Write {
 pub struct Backlog {
     /// Above the snapshot that shows, the highest for each set of parents, in rising order.
     pub waiting: Vec<Waiting>,
-    /// The status and price of an object that has no row yet, and its events so far.
+    /// The status and price of an object that has no row yet, and its events and facts so far.
     pub trade: Option<Trade>,
     pub kept_events: Vec<TradeEvent>,
-    #[serde(default)]
+    pub kept_facts: Vec<Fact>,
     pub revoked: Revoked,
-    #[serde(default)]
     pub overtaking: Option<Box<Overtaking>>,
 }
 
@@ -97,13 +103,10 @@ pub struct Waiting {
     pub command: Option<CommandId>,
     pub events: i64,
     /// In the handbook: its parents are there, but it conflicts with another record.
-    #[serde(default)]
     pub is_barred: bool,
     /// The record was archived after this came, so it restores nothing.
-    #[serde(default)]
     pub precedes_archive: bool,
     /// A city's same version as Talent last sent it, for its region.
-    #[serde(default)]
     pub reemitted: Option<Arc<Snapshot>>,
 }
 

@@ -9,7 +9,7 @@ use rust_decimal::Decimal;
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::amount::{Amount, Fixed, Price, Ratio};
+use crate::amount::{Amount, Balance, Fixed, Price, Ratio};
 use crate::id::{CommandId, Id, Version};
 use crate::labels::{Label, Schema, Schemas};
 use crate::text::{Designation, Text};
@@ -110,6 +110,7 @@ stored_as!(Designation, Text, |designation| designation.0, |text| Designation(te
 stored_as!(Timestamp, DateTime<Utc>, |instant| instant.to_utc(), |instant| Timestamp::from(instant));
 stored_as!(Amount, Decimal, |amount| amount.to_decimal(), |decimal| Amount::rounded(decimal));
 stored_as!(Ratio, Decimal, |ratio| ratio.to_decimal(), |decimal| Ratio::rounded(decimal));
+stored_as!(Balance, Decimal, |balance| balance.to_decimal(), |decimal| Balance::of(decimal));
 stored_as!(Price, Amount, |price| price.amount(), |amount| Price::new(amount));
 stored_as!(Schemas, Json<Vec<Schema>>, |schemas| Json(&schemas.0), |json| Schemas(json.0));
 
@@ -153,6 +154,7 @@ json_column!(Id, UUID, |id, out| quoted(out, id.encode(&mut [0; 36])));
 json_column!(Timestamp, TIMESTAMPTZ, |instant, out| quoted(out, &instant.to_rfc3339()));
 json_column!(Amount, NUMERIC, |amount, out| decimal(out, *amount));
 json_column!(Ratio, NUMERIC, |ratio, out| decimal(out, *ratio));
+json_column!(Balance, NUMERIC, |balance, out| out.extend_from_slice(balance.to_decimal().to_string().as_bytes()));
 json_column!(Price, NUMERIC, |price, out| price.amount().write_json(out));
 
 impl<C: Column> Column for Option<C> {

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::aggregate::Group;
 use crate::change::Backlog;
 use crate::event::{Cause, Snapshot};
 use crate::handbook::{Archiving, RegionRevocation};
+use crate::history::Takings;
 use crate::id::{CommandId, Version};
 use crate::kind::EntityRef;
 use crate::revocation::Revocation;
@@ -60,6 +62,8 @@ pub enum Action {
     },
     /// At a restart, after its snapshots: what no row shows.
     StoredBacklog(Arc<Backlog>),
+    /// At a restart: a month of this project's sales.
+    StoredSales(Box<(Group, Takings)>),
 }
 
 impl Action {

@@ -3,6 +3,7 @@
 //! Start with [`entities`], which declares each entity once. Decoding, the table's columns and
 //! the outgoing payload all follow from that declaration.
 
+pub mod aggregate;
 pub mod amount;
 pub mod change;
 pub mod checkpoint;
@@ -13,6 +14,7 @@ pub mod entities;
 pub mod event;
 mod field;
 pub mod handbook;
+pub mod history;
 pub mod id;
 pub mod input;
 pub mod json;

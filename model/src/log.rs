@@ -18,7 +18,7 @@ use crate::kind::{EntityRef, Kind};
 use crate::trade::PinChange;
 
 /// Raise this in a release that would derive other rows from the same log. The tables are then rebuilt.
-pub const PROJECTOR_VERSION: i32 = 1;
+pub const PROJECTOR_VERSION: i32 = 2;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Entry<'a> {

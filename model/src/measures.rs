@@ -27,6 +27,15 @@ impl Stock {
             area: object.total_area.filter(|_| is_free),
         })
     }
+
+    /// Its price and area, if it counts towards the average and the median.
+    fn priced_area(self) -> Option<(i128, i128)> {
+        Some((self.price?.amount().0.into(), self.area.filter(|area| area.0 > 0)?.0.into()))
+    }
+
+    pub fn price_per_m2(self) -> Option<Amount> {
+        self.priced_area().and_then(|(price, area)| Amount::quotient(price, area))
+    }
 }
 
 /// The measures that add up.
@@ -40,15 +49,6 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn of(stock: Stock) -> Self {
-        let mut totals = Self::default();
-        totals.objects[stock.status as usize] = 1;
-        if let (Some(price), Some(area)) = (stock.price, stock.area.filter(|area| area.0 > 0)) {
-            (totals.price_sum, totals.area_sum) = (price.amount().0.into(), area.0.into());
-        }
-        totals
-    }
-
     pub fn add(&mut self, other: &Self, times: i64) {
         for (objects, more) in self.objects.iter_mut().zip(other.objects) {
             *objects += more * times;
@@ -61,6 +61,31 @@ impl Totals {
 /// The lowest and the highest of some amounts.
 pub type Range = (Amount, Amount);
 
+/// All that the measures need to know of a group, and that a larger group needs to know of its part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Summary {
+    pub totals: Totals,
+    pub price: Option<Range>,
+    pub area: Option<Range>,
+}
+
+impl From<Stock> for Summary {
+    fn from(stock: Stock) -> Self {
+        let (price_sum, area_sum) = stock.priced_area().unwrap_or_default();
+        let mut totals = Totals { objects: [0; 5], price_sum, area_sum };
+        totals.objects[stock.status as usize] = 1;
+        let point = |amount| (amount, amount);
+        Self { totals, price: stock.price.map(Price::amount).map(point), area: stock.area.map(point) }
+    }
+}
+
+impl Summary {
+    pub fn measures(&self) -> Measures {
+        let Self { totals: Totals { objects, price_sum, area_sum }, price, area } = *self;
+        Measures { objects, price, area, avg_price_per_m2: Amount::quotient(price_sum, area_sum) }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Measures {
     /// Objects, indexed by [`Status`].
@@ -71,11 +96,6 @@ pub struct Measures {
 }
 
 impl Measures {
-    pub fn new(totals: &Totals, price: Option<Range>, area: Option<Range>) -> Self {
-        let avg_price_per_m2 = Amount::quotient(totals.price_sum, totals.area_sum);
-        Self { objects: totals.objects, price, area, avg_price_per_m2 }
-    }
-
     pub fn visit(&self, visitor: &mut impl ColumnVisitor) {
         let total: i64 = self.objects.iter().sum();
         let count = |status: Status| self.objects[status as usize];

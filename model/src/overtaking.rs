@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::change::Waiting;
 use crate::event::Snapshot;
+use crate::history::Fact;
 use crate::id::Version;
+use crate::time::Timestamp;
 use crate::trade::{PinChange, Trade};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +17,8 @@ pub struct Overtaking {
     pub behind: Fate,
     /// What has come since the first live snapshot, that one included.
     pub ahead: Vec<Overtaker>,
+    /// The prices and sales that came of those, which more history may yet change.
+    pub facts: Vec<Fact>,
 }
 
 /// All that an entity's inputs decide.
@@ -29,7 +33,7 @@ pub struct Fate {
 pub enum Overtaker {
     Snapshot(Arc<Snapshot>),
     Pin(Arc<PinChange>),
-    AcceptStatus,
+    AcceptStatus(Timestamp),
 }
 
 impl Fate {

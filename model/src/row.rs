@@ -10,6 +10,7 @@ use crate::entities::Body;
 use crate::event::{Cause, Snapshot};
 use crate::handbook::Geography;
 use crate::id::{Id, Version};
+use crate::input::Position;
 use crate::kind::{Domain, Kind};
 use crate::trade::Trade;
 
@@ -39,6 +40,25 @@ impl Lineage {
 pub struct Placement {
     pub lineage: Lineage,
     pub cause: Cause,
+    /// What it was earlier in the step that made it, oldest first.
+    pub earlier: Vec<Stint>,
+}
+
+/// A step of the dataflow, and a place in it. With no position, it is the step's beginning.
+pub type Moment = (u64, Option<Position>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Stint {
+    pub until: Moment,
+    /// `None` while there was no row.
+    pub lineage: Option<Lineage>,
+}
+
+impl Placement {
+    pub fn before(&self, moment: Moment) -> Option<Lineage> {
+        let stint = self.earlier.get(self.earlier.partition_point(|stint| stint.until < moment));
+        stint.map_or(Some(self.lineage), |stint| stint.lineage)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -130,6 +150,7 @@ impl Row {
             visitor.visit("talent_price", Use::Both, &trade.talent_price);
             visitor.visit("refused_status", Use::Stored, &trade.refused_status);
             visitor.visit("uses_local_price", Use::Stored, &trade.uses_local_price);
+            visitor.visit("dropped_price", Use::Stored, &trade.dropped_price);
             visitor.visit("status", Use::Published, &trade.status());
             visitor.visit("status_source", Use::Published, &trade.status_source());
             visitor.visit("price", Use::Published, &trade.price());

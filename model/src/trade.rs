@@ -24,6 +24,8 @@ pub struct Trade {
     pub pin_status: Option<Status>,
     pub local_price: Option<Price>,
     pub uses_local_price: bool,
+    /// While there is no price, the last one that showed.
+    pub dropped_price: Option<Price>,
 }
 
 /// PIN's columns of one object, after an `UPDATE` that changed either.
@@ -68,6 +70,14 @@ impl Trade {
         if self.uses_local_price { self.local_price } else { self.talent_price }
     }
 
+    pub fn last_price(self) -> Option<Price> {
+        self.price().or(self.dropped_price)
+    }
+
+    fn following(self, old: Self) -> Self {
+        Self { dropped_price: old.last_price().filter(|_| self.price().is_none()), ..self }
+    }
+
     /// Talent has sold what PIN holds for a buyer of its own.
     pub fn has_hold_conflict(self) -> bool {
         self.talent_status == Status::Sold && matches!(self.pin_status, Some(Status::Reserved | Status::Booked))
@@ -87,6 +97,7 @@ impl Trade {
             uses_local_price: self.uses_local_price && object.talent_price == self.talent_price,
             ..self
         }
+        .following(self)
     }
 
     pub fn after_pin(self, change: &PinChange) -> Self {
@@ -97,6 +108,7 @@ impl Trade {
             uses_local_price: if is_decision { change.local_price.is_some() } else { self.uses_local_price },
             ..self
         }
+        .following(self)
     }
 
     pub fn after_accepting_refused(self) -> Self {

@@ -17,8 +17,8 @@ pub struct Compared {
     pub table: String,
     /// A query with at least the expected columns.
     pub found: String,
-    /// How many of the first columns are the key.
-    pub key_columns: usize,
+    /// How many of the first columns are the key. With none, the rows that share their first column differ as one.
+    pub key_columns: Option<usize>,
 }
 
 pub struct Difference {
@@ -59,7 +59,7 @@ impl Compared {
         }
 
         let names: Vec<_> = columns.iter().map(|(name, _)| name.as_str()).collect();
-        let (keys, first) = (&names[..self.key_columns], names[0]);
+        let first = names[0];
         let list = |names: &[&str], spell: &dyn Fn(&str) -> String| {
             names.iter().map(|name| spell(name)).collect::<Vec<_>>().join(", ")
         };
@@ -67,20 +67,30 @@ impl Compared {
             let label = name.replace('"', "'");
             format!("({label}, e.{name}::text, f.{name}::text, e.{name} IS DISTINCT FROM f.{name})")
         };
-        let select = format!(
-            "SELECT ARRAY[{key}], e.{first} IS NULL, f.{first} IS NULL,
-                    CASE WHEN e.{first} = f.{first} THEN
-                        ARRAY(SELECT unnest(ARRAY[name, expected, found])
-                              FROM (VALUES {cells}) cells (name, expected, found, differs) WHERE differs) END
-             FROM {staged} e FULL JOIN ({found}) f USING ({keys})
-             WHERE ({e}) IS DISTINCT FROM ({f}) ORDER BY 1",
-            key = list(keys, &|name| format!("{name}::text")),
-            cells = list(&names, &cell),
-            found = self.found,
-            keys = keys.join(", "),
-            e = list(&names, &|name| format!("e.{name}")),
-            f = list(&names, &|name| format!("f.{name}")),
-        );
+        let (found, all) = (&self.found, names.join(", "));
+        let select = match self.key_columns {
+            Some(key_columns) => format!(
+                "SELECT ARRAY[{key}], e.{first} IS NULL, f.{first} IS NULL,
+                        CASE WHEN e.{first} = f.{first} THEN
+                            ARRAY(SELECT unnest(ARRAY[name, expected, found])
+                                  FROM (VALUES {cells}) cells (name, expected, found, differs) WHERE differs) END
+                 FROM {staged} e FULL JOIN ({found}) f ON e.{first} = f.{first} AND ({e_key}) IS NOT DISTINCT FROM ({f_key})
+                 WHERE ({e}) IS DISTINCT FROM ({f}) ORDER BY 1",
+                key = list(&names[..key_columns], &|name| format!("coalesce(e.{name}::text, f.{name}::text, 'null')")),
+                cells = list(&names, &cell),
+                e_key = list(&names[..key_columns], &|name| format!("e.{name}")),
+                f_key = list(&names[..key_columns], &|name| format!("f.{name}")),
+                e = list(&names, &|name| format!("e.{name}")),
+                f = list(&names, &|name| format!("f.{name}")),
+            ),
+            None => format!(
+                "SELECT ARRAY[{first}::text], bool_and(lacking < 0), true
+                 FROM (SELECT {first}, sum(side) AS lacking
+                       FROM (SELECT {all}, 1 AS side FROM {staged} UNION ALL SELECT {all}, -1 FROM ({found}) f) sides
+                       GROUP BY {all} HAVING sum(side) <> 0) uneven
+                 GROUP BY {first} ORDER BY 1"
+            ),
+        };
         let rows = pin!(session.client.query_raw(&select, [0_i32; 0]).await?);
         let differences = rows.map_ok(|row| {
             let cell = |cell: &[Option<String>]| Cell {

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use talent_sync_model::aggregate::AggregateChange;
 use talent_sync_model::change::{Tally, WaitChange};
 use talent_sync_model::checkpoint::Checkpoints;
 use talent_sync_model::chunk::SealedChunk;
 use talent_sync_model::id::{CommandId, Id};
 use talent_sync_model::letter::LetterChange;
-use talent_sync_model::measures::Measures;
+use talent_sync_model::time::Timestamp;
 
 use crate::share::Share;
 
@@ -15,13 +16,15 @@ use crate::share::Share;
 pub struct Epoch {
     /// The epoch's outgoing versions start here.
     pub base_version: i64,
+    /// The time that the dataflow gave to the operators' decisions, and a replay must give them too.
+    pub logged_at: Option<Timestamp>,
     /// By their numbers, which have gaps.
     pub log: BTreeMap<u32, SealedChunk>,
     pub checkpoints: Checkpoints,
     /// The inbox rows that `log` now holds.
     pub inbox_ids: Vec<i64>,
     pub shares: Vec<Share>,
-    pub project_aggregates: Vec<(Id, Measures)>,
+    pub aggregates: Vec<AggregateChange>,
     pub waits: Vec<WaitChange>,
     /// Changes to dead letters beside those of the shares and the waits.
     pub letters: Vec<LetterChange>,

@@ -5,6 +5,7 @@
 //! worker:  changes ─ share::Share::encode ─┴─ epoch::Epoch ─ writer::Writer ─ sync.outbox ─ relay
 //! ```
 
+pub mod analytics;
 pub mod checkpoints;
 pub mod compare;
 pub mod delivery;

@@ -47,8 +47,7 @@ async fn try_all(session: &Session, epoch: &Epoch) -> Result<Option<Busy>> {
         }
     }
     for (kind, writes) in epoch.shares.iter().flat_map(|share| &share.tables) {
-        let ids = [&writes.updates.ids[..], &writes.volatile_updates.ids].concat();
-        if let Some(id) = try_rows(session, *kind, ids).await? {
+        if let Some(id) = try_rows(session, *kind, writes.updated_ids.clone()).await? {
             return Ok(Some(Busy::Row(EntityRef { kind: *kind, id })));
         }
         if !writes.inserted_developers.is_empty() {

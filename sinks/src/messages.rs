@@ -8,13 +8,13 @@ use std::collections::BTreeMap;
 use heck::ToLowerCamelCase;
 use serde_bytes::Bytes;
 use talent_sync_clients::kafka::TopicSpec;
+use talent_sync_model::aggregate::Figures;
 use talent_sync_model::chunk::{Chunk, SealedChunk};
 use talent_sync_model::column::{Column, ColumnVisitor, Use};
 use talent_sync_model::event::Cause;
 use talent_sync_model::id::Id;
 use talent_sync_model::kind::{Domain, Kind};
 use talent_sync_model::labels::Label;
-use talent_sync_model::measures::Measures;
 use talent_sync_model::row::Row;
 use talent_sync_model::trade::{Movement, TradeEvent};
 use uuid::Uuid;
@@ -118,10 +118,10 @@ impl Messages {
         }
     }
 
-    pub fn push_aggregates(&mut self, project_id: Id, measures: &Measures, cause: &Cause) {
+    pub fn push_aggregates(&mut self, project_id: Id, figures: &Figures, cause: &Cause) {
         // The project's own `-upserted` event, under the same id, is number 0.
         self.push(Topic::AggregatesChanged, project_id.encode(&mut [0; 36]), 1, cause, |payload| {
-            measures.visit(payload.field("id", &project_id));
+            figures.visit(payload.field("id", &project_id));
         });
     }
 

@@ -12,6 +12,7 @@ use talent_sync_model::letter::LetterChange;
 use talent_sync_model::row::Row;
 use talent_sync_model::time::Timestamp;
 
+use crate::analytics::Facts;
 use crate::messages::{Messages, Outbox};
 use crate::tables::{Records, Tuples, Volatile};
 use crate::waits::StoredBacklog;
@@ -21,6 +22,7 @@ pub struct Share {
     pub(crate) tables: BTreeMap<Kind, Writes>,
     /// Each changed backlog, or `None` if it is gone.
     pub(crate) backlogs: Vec<(EntityRef, Option<StoredBacklog>)>,
+    pub(crate) facts: Facts,
     pub(crate) outbox: Outbox,
     /// The latest change in each project, which its aggregates event names as its cause.
     pub(crate) project_causes: HashMap<Id, Cause>,
@@ -36,6 +38,7 @@ pub struct Share {
 pub(crate) struct Writes {
     pub inserts: Tuples,
     pub inserted_developers: Vec<Id>,
+    pub updated_ids: Vec<Id>,
     pub updates: Records,
     pub volatile_updates: Records,
 }
@@ -47,6 +50,7 @@ impl Share {
         for change in changes {
             share.letters.extend_from_slice(&change.letters);
             share.add_backlog(change);
+            change.facts.iter().for_each(|(fact, diff)| share.facts.push(change.entity.id, *fact, *diff));
             share.records.extend(change.record.as_deref().map(|news| (change.entity, news.clone())));
             if let Some(row) = &change.new {
                 share.add_row(change, row);
@@ -68,10 +72,11 @@ impl Share {
                     writes.inserted_developers.extend((kind == Kind::Developer).then_some(id));
                 }
                 Write::Update => {
+                    writes.updated_ids.push(id);
                     // A redone change's `old` is not the row that Postgres has.
                     match change.old.as_ref().filter(|old| !change.is_redone && old.differs_only_in_volatile(row)) {
-                        Some(_) => writes.volatile_updates.push(id, &Volatile(row)),
-                        None => writes.updates.push(id, row),
+                        Some(_) => writes.volatile_updates.push(&Volatile(row)),
+                        None => writes.updates.push(row),
                     }
                 }
             }

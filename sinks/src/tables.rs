@@ -12,9 +12,7 @@ use futures_util::SinkExt;
 use postgres_types::{IsNull, ToSql, Type};
 use talent_sync_clients::postgres::Session;
 use talent_sync_model::column::{Column, ColumnVisitor, Use, write_binary};
-use talent_sync_model::id::Id;
 use talent_sync_model::kind::Kind;
-use talent_sync_model::measures::Measures;
 use talent_sync_model::row::Row;
 
 /// Anything that has a table's columns, its key first.
@@ -56,13 +54,6 @@ impl Columns for Volatile<'_> {
     }
 }
 
-impl Columns for (Id, Measures) {
-    fn visit(&self, visitor: &mut impl ColumnVisitor) {
-        visitor.visit("project_id", Use::Stored, &self.0);
-        self.1.visit(visitor);
-    }
-}
-
 /// Rows as `COPY ... (FORMAT binary)` reads them.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Tuples(BytesMut);
@@ -100,18 +91,22 @@ impl Tuples {
 #[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Records {
     bytes: BytesMut,
-    pub ids: Vec<Id>,
+    count: u64,
 }
 
 impl Records {
-    pub fn push(&mut self, id: Id, row: &impl Columns) {
+    pub fn push(&mut self, row: &impl Columns) {
         let start = self.bytes.len();
         self.bytes.put_i64(0);
         let columns = i32::from(Encoder::encode(row, &mut self.bytes, true));
         let length = (self.bytes.len() - start - 4) as i32;
         self.bytes[start..start + 4].copy_from_slice(&length.to_be_bytes());
         self.bytes[start + 4..start + 8].copy_from_slice(&columns.to_be_bytes());
-        self.ids.push(id);
+        self.count += 1;
+    }
+
+    async fn give_to(&self, session: &Session, statement: &str) -> Result<u64> {
+        if self.count == 0 { Ok(0) } else { session.execute(statement, &[self]).await }
     }
 }
 
@@ -119,7 +114,7 @@ impl ToSql for Records {
     fn to_sql(&self, ty: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
         let postgres_types::Kind::Array(element) = ty.kind() else { return Err("expected an array".into()) };
         let (dimensions, has_nulls, lower_bound) = (1, 0, 1);
-        for word in [dimensions, has_nulls, element.oid() as i32, self.ids.len() as i32, lower_bound] {
+        for word in [dimensions, has_nulls, element.oid() as i32, self.count as i32, lower_bound] {
             out.put_i32(word);
         }
         out.extend_from_slice(&self.bytes);
@@ -189,40 +184,47 @@ pub struct Table {
     copy: String,
     update: String,
     upsert: String,
+    delete: String,
 }
 
 impl Table {
     /// The statements for all of a replica table's columns, and for its [`Volatile`] ones.
     pub async fn replica(session: &Session, kind: Kind) -> Result<[Self; 2]> {
         let (name, row) = (kind.table(), Row::blank(kind));
-        Ok([Self::new(session, name.clone(), &row).await?, Self::new(session, name, &Volatile(&row)).await?])
+        Ok([Self::new(session, &name, &row, 1).await?, Self::new(session, &name, &Volatile(&row), 1).await?])
     }
 
-    pub async fn project_aggregates(session: &Session) -> Result<Self> {
-        Self::new(session, "analytics.project_aggregates".into(), &(Id::default(), Measures::default())).await
-    }
-
-    async fn new(session: &Session, name: String, sample: &impl Columns) -> Result<Self> {
+    pub async fn new(session: &Session, name: &str, sample: &impl Columns, key_columns: usize) -> Result<Self> {
         let (inserted, updated) = (Layout::of(sample, false), Layout::of(sample, true));
         let list = |columns: &[(String, Type)], spell: &dyn Fn(&str, &Type) -> String| {
             columns.iter().map(|(column, sql_type)| spell(column, sql_type)).collect::<Vec<_>>().join(", ")
         };
-        let (staged, key) = (format!("pg_temp.{}_{}", name.replace('.', "_"), updated.len()), &updated[0].0);
+        let (staged, first) = (format!("pg_temp.{}_{}", name.replace('.', "_"), updated.len()), &updated[0].0);
         let definitions = list(&updated, &|column, sql_type| format!("{column} {}", sql_type.name()));
         session.run(&format!("CREATE TYPE {staged} AS ({definitions})")).await?;
 
         let names = |columns| list(columns, &|column, _| column.to_owned());
-        let set_from = |source: &str| list(&updated[1..], &|column, _| format!("{column} = {source}.{column}"));
-        let rows = format!("unnest($1::{staged}[])");
+        let all_of = |source: &str| list(&updated, &|column, _| format!("{source}.{column}"));
+        let (key, values) = updated.split_at(key_columns);
+        let set_from = |source: &str| list(values, &|column, _| format!("{column} = {source}.{column}"));
+        let (rows, all) = (format!("unnest($1::{staged}[])"), names(&updated));
         Ok(Self {
             copy: format!("COPY {name} ({}) FROM STDIN (FORMAT binary)", names(&inserted)),
-            update: format!("UPDATE {name} t SET {} FROM {rows} s WHERE t.{key} = s.{key}", set_from("s")),
+            update: format!("UPDATE {name} t SET {} FROM {rows} s WHERE t.{first} = s.{first}", set_from("s")),
             upsert: format!(
-                "INSERT INTO {name} ({}) SELECT * FROM {rows} ON CONFLICT ({key}) DO UPDATE SET {}",
-                names(&updated),
+                "INSERT INTO {name} ({all}) SELECT * FROM {rows} ON CONFLICT ({}) DO UPDATE SET {}",
+                names(key),
                 set_from("excluded")
             ),
-            name,
+            delete: format!(
+                "DELETE FROM {name} WHERE ctid = ANY(ARRAY(
+                     SELECT found.ctid FROM (SELECT {all}, count(*) AS copies FROM {rows} GROUP BY {all}) s, LATERAL (
+                         SELECT ctid FROM {name} t WHERE t.{first} = s.{first} AND ({}) IS NOT DISTINCT FROM ({})
+                         LIMIT s.copies) found))",
+                all_of("t"),
+                all_of("s")
+            ),
+            name: name.into(),
         })
     }
 
@@ -231,21 +233,17 @@ impl Table {
     }
 
     pub async fn update(&self, session: &Session, records: &Records) -> Result<()> {
-        if !records.ids.is_empty() {
-            let updated = session.execute(&self.update, &[records]).await?;
-            ensure!(
-                updated == records.ids.len() as u64,
-                "something, such as a trigger, kept rows of {} from being updated",
-                self.name
-            );
-        }
+        let is_whole = records.give_to(session, &self.update).await? == records.count;
+        ensure!(is_whole, "something, such as a trigger, kept rows of {} from being updated", self.name);
         Ok(())
     }
 
     pub async fn upsert(&self, session: &Session, records: &Records) -> Result<()> {
-        if !records.ids.is_empty() {
-            session.execute(&self.upsert, &[records]).await?;
-        }
-        Ok(())
+        records.give_to(session, &self.upsert).await.map(drop)
+    }
+
+    /// Deletes one equal row for each record.
+    pub async fn delete(&self, session: &Session, records: &Records) -> Result<()> {
+        records.give_to(session, &self.delete).await.map(drop)
     }
 }

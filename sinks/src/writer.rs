@@ -13,6 +13,7 @@ use chrono::Utc;
 use futures_util::FutureExt;
 use talent_sync_clients::outage::Outage;
 use talent_sync_clients::postgres::{Lease, Session, array, pipeline};
+use talent_sync_model::aggregate::Group;
 use talent_sync_model::chunk::SealedChunk;
 use talent_sync_model::column::Column;
 use talent_sync_model::event::Cause;
@@ -25,12 +26,13 @@ use talent_sync_model::trade::PinChange;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::Type;
 
+use crate::analytics::Analytics;
 use crate::epoch::Epoch;
 pub use crate::letters::Announcement;
 use crate::letters::Letters;
 use crate::messages::Messages;
 use crate::share::Writes;
-use crate::tables::{Records, Table};
+use crate::tables::Table;
 use crate::{checkpoints, handbook, locks, waits};
 
 /// The planner sees each array's true length, and follows it row by row through an index, so a
@@ -48,7 +50,7 @@ pub struct Writer {
     lease: Lease,
     session: Session,
     replica: BTreeMap<Kind, [Table; 2]>,
-    project_aggregates: Table,
+    analytics: Analytics,
     wait_deadline: Duration,
     epoch: i64,
     next_version: i64,
@@ -72,10 +74,10 @@ impl Writer {
         for &kind in Kind::ALL {
             replica.insert(kind, Table::replica(&session, kind).await?);
         }
-        let project_aggregates = Table::project_aggregates(&session).await?;
+        let analytics = Analytics::new(&session).await?;
         let state = session.query_one("SELECT epoch, next_version FROM sync.writer", &[]).await?;
         let (epoch, next_version) = (state.get(0), state.get(1));
-        Ok(Self { lease, session, replica, project_aggregates, wait_deadline, epoch, next_version })
+        Ok(Self { lease, session, replica, analytics, wait_deadline, epoch, next_version })
     }
 
     pub fn lease(&self) -> &Lease {
@@ -135,7 +137,7 @@ impl Writer {
         };
 
         let mut messages = Messages::new(epoch.base_version);
-        let aggregates = encode_aggregates(&epoch, now, &mut messages);
+        announce_aggregates(&epoch, now, &mut messages);
         let letters = Letters { session, log: &epoch.log, now, messages: &mut messages };
         let announcements = letters.write(epoch.letter_changes()).await?;
         let (mut shares, last_messages) = (std::mem::take(&mut epoch.shares), messages.finish());
@@ -145,20 +147,21 @@ impl Writer {
         let mut writes = vec![
             fence.boxed_local(),
             write_progress(session, &epoch).boxed_local(),
-            self.project_aggregates.upsert(session, &aggregates).boxed_local(),
             waits::write_waits(session, &epoch.waits, now, self.wait_deadline).boxed_local(),
             handbook::write_news(session, &records, now).boxed_local(),
         ];
+        writes.extend(self.analytics.write_aggregates(session, &epoch.aggregates));
         for share in shares {
             writes.push(waits::write_backlogs(session, share.backlogs).boxed_local());
             writes.extend(share.tables.into_iter().map(|(kind, rows)| self.write_rows(kind, rows).boxed_local()));
+            writes.extend(self.analytics.write_facts(session, share.facts));
             outbox.extend(share.outbox.chunks);
         }
         outbox.extend(last_messages.chunks);
         let outbox = outbox.iter().map(|(topic, chunk)| (Text::from(&*topic.name()), chunk));
         let log = epoch.log.iter().map(|(number, chunk)| (*number as i32, chunk));
         writes.push(copy_chunks(session, OUTBOX_COLUMNS, number, now, outbox).boxed_local());
-        writes.push(copy_chunks(session, LOG_COLUMNS, number, now, log).boxed_local());
+        writes.push(copy_chunks(session, LOG_COLUMNS, number, epoch.logged_at.unwrap_or(now), log).boxed_local());
         pipeline(writes).await?;
 
         session.run("COMMIT").await?;
@@ -174,18 +177,16 @@ impl Writer {
     }
 }
 
-fn encode_aggregates(epoch: &Epoch, now: Timestamp, messages: &mut Messages) -> Records {
-    let mut records = Records::default();
-    for aggregates @ (project_id, measures) in &epoch.project_aggregates {
-        records.push(*project_id, aggregates);
+fn announce_aggregates(epoch: &Epoch, now: Timestamp, messages: &mut Messages) {
+    for change in &epoch.aggregates {
+        let (Group::Project(project_id), Some(figures)) = change else { continue };
         let cause = epoch.shares.iter().filter_map(|share| share.project_causes.get(project_id)).max();
         messages.push_aggregates(
             *project_id,
-            measures,
+            figures,
             cause.unwrap_or(&Cause { occurred_at: now, correlation_id: None }),
         );
     }
-    records
 }
 
 /// Appends chunks to a table, each under the label that it is paired with.

@@ -10,10 +10,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use futures_util::TryStreamExt;
 use talent_sync_clients::postgres::Session;
+use talent_sync_model::aggregate::Group;
 use talent_sync_model::change::Backlog;
 use talent_sync_model::column::ColumnReader;
 use talent_sync_model::entities::Body;
 use talent_sync_model::event::{Cause, Snapshot};
+use talent_sync_model::history::Takings;
 use talent_sync_model::id::Id;
 use talent_sync_model::input::{Action, Input, Position};
 use talent_sync_model::kind::{Domain, EntityRef, Kind};
@@ -48,6 +50,9 @@ pub async fn load(session: &Session, restore: impl AsyncFnMut(Vec<Input>) -> Res
     let claims = "SELECT id FROM sync.developer_claims";
     loader.each(claims, |row| Ok([(EntityRef { kind: Kind::Developer, id: row.get(0) }, Action::Claim(true))])).await?;
     loader.each("SELECT kind, id, format, backlog FROM sync.backlogs", backlog).await?;
+    let months = "SELECT project_id, currency_id, month, objects_sold, area_sold, revenue, cancellations
+                  FROM analytics.project_sales_monthly";
+    loader.each(months, |row| Ok([month(row)])).await?;
     // A wait can only expire once it exists.
     loader.flush().await?;
     let expired = "SELECT parent_type, parent_id FROM sync.waits WHERE state = 'Expired'";
@@ -74,12 +79,13 @@ impl<F: AsyncFnMut(Vec<Input>) -> Result<()>> Loader<'_, F> {
         let mut columns = kind.field_columns();
         let mut before_pin = HashMap::new();
         if kind == Kind::PropertyObject {
-            columns.extend(["refused_status", "pin_status", "local_price", "uses_local_price"]);
+            columns.extend(["refused_status", "pin_status", "local_price", "uses_local_price", "dropped_price"]);
             let oldest =
-                "SELECT DISTINCT ON (object_id) object_id, old_pin_status, old_local_price, old_uses_local_price
+                "SELECT DISTINCT ON (object_id) object_id, old_pin_status, old_local_price, old_uses_local_price, old_dropped_price
                           FROM sync.pin_changes ORDER BY object_id, id";
             let rows = self.session.query(oldest, &[]).await?;
-            before_pin.extend(rows.iter().map(|row| (row.get::<_, Id>(0), (row.get(1), row.get(2), row.get(3)))));
+            before_pin
+                .extend(rows.iter().map(|row| (row.get::<_, Id>(0), (row.get(1), row.get(2), row.get(3), row.get(4)))));
         }
         let is_record = kind.domain() == Domain::Handbook;
         columns.extend(is_record.then_some("is_archived"));
@@ -101,10 +107,19 @@ impl<F: AsyncFnMut(Vec<Input>) -> Result<()>> Loader<'_, F> {
                 detail = Some(Action::StoredRecord { is_archived: columns.read()? });
             }
             if let Body::PropertyObject(object) = &body {
-                let (refused_status, pin) = (columns.read()?, (columns.read()?, columns.read()?, columns.read()?));
+                let (refused_status, pin) =
+                    (columns.read()?, (columns.read()?, columns.read()?, columns.read()?, columns.read()?));
                 // The dataflow will be told of unlogged changes, so it starts from before them.
-                let (pin_status, local_price, uses_local_price) = before_pin.get(&id).copied().unwrap_or(pin);
-                let trade = Trade { refused_status, pin_status, local_price, uses_local_price, ..Trade::first(object) };
+                let (pin_status, local_price, uses_local_price, dropped_price) =
+                    before_pin.get(&id).copied().unwrap_or(pin);
+                let trade = Trade {
+                    refused_status,
+                    pin_status,
+                    local_price,
+                    uses_local_price,
+                    dropped_price,
+                    ..Trade::first(object)
+                };
                 detail = (trade != Trade::first(object)).then_some(Action::StoredTrade(trade));
             }
             let snapshot =
@@ -145,6 +160,13 @@ fn backlog(row: &Row) -> Result<Vec<(EntityRef, Action)>> {
         backlog.waiting.iter().map(|waiting| Action::StoredSnapshot(waiting.snapshot.clone())).collect();
     actions.push(Action::StoredBacklog(Arc::new(backlog)));
     Ok(actions.into_iter().map(|action| (entity, action)).collect())
+}
+
+fn month(row: &Row) -> (EntityRef, Action) {
+    let takings =
+        Takings { objects_sold: row.get(3), area_sold: row.get(4), revenue: row.get(5), cancellations: row.get(6) };
+    let month = Group::Month(row.get(0), row.get(1), row.get(2));
+    (EntityRef { kind: Kind::Project, id: row.get(0) }, Action::StoredSales(Box::new((month, takings))))
 }
 
 struct Columns<'a> {

@@ -41,12 +41,12 @@ impl Computed {
             self.facts.bulk_records += done.bulk_records;
             reports.extend(done.reports);
         }
-        self.epoch.project_aggregates.clear();
+        self.epoch.aggregates.clear();
         for (worker, report) in reports.into_iter().enumerate() {
             let Report { findings, share, .. } = report;
             pause = pause.max(findings.pause);
             self.epoch.log.extend(report.log);
-            self.epoch.project_aggregates.extend(report.project_aggregates);
+            self.epoch.aggregates.extend(report.aggregates);
             self.epoch.waits.extend(report.waits);
             self.epoch.letters.extend(findings.letters);
             self.epoch.claims.extend(findings.claims);

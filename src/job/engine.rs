@@ -105,8 +105,11 @@ impl<'a> Engine<'a> {
         chunks: impl Iterator<Item = (u32, LogChunk)>,
         wanted: Option<Wanted>,
     ) -> Result<()> {
-        let (mut parts, now, base_version) =
-            (deal(chunks, self.processes.len()), Utc::now().into(), computed.epoch.base_version);
+        let (mut parts, now, base_version) = (
+            deal(chunks, self.processes.len()),
+            *computed.epoch.logged_at.get_or_insert(Utc::now().into()),
+            computed.epoch.base_version,
+        );
         let wanted = wanted.map(|all| Wanted { bulk_records: all.bulk_records.div_ceil(self.processes.len()), ..all });
         self.order(|process| {
             Order::Step(Step { part: Part { chunks: std::mem::take(&mut parts[process]), now, base_version }, wanted })

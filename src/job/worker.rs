@@ -4,11 +4,10 @@ use std::sync::mpsc::Receiver;
 
 use anyhow::Result;
 use talent_sync_dataflow::{Outputs, Replica};
+use talent_sync_model::aggregate::AggregateChange;
 use talent_sync_model::change::WaitChange;
 use talent_sync_model::chunk::SealedChunk;
-use talent_sync_model::id::Id;
 use talent_sync_model::input::Input;
-use talent_sync_model::measures::Measures;
 use talent_sync_model::time::Timestamp;
 use talent_sync_sinks::share::Share;
 use talent_sync_sources::decode::{Findings, Placed};
@@ -36,7 +35,7 @@ pub struct Report {
     /// If there are any, `share` takes the place of this worker's earlier one.
     pub redone_objects: usize,
     /// For the whole epoch so far.
-    pub project_aggregates: Vec<(Id, Measures)>,
+    pub aggregates: Vec<AggregateChange>,
     pub waits: Vec<WaitChange>,
 }
 
@@ -85,7 +84,7 @@ impl Worker<'_> {
         self.epoch.amend(outputs);
         report.share =
             Share::encode(self.epoch.changes[already_encoded..].iter().map(|change| &**change), base_version);
-        report.project_aggregates = self.epoch.project_aggregates().collect();
+        report.aggregates = self.epoch.aggregates();
         Ok(report)
     }
 

@@ -6,13 +6,14 @@ use std::pin::pin;
 use anyhow::Result;
 use futures_util::TryStreamExt;
 use talent_sync_clients::postgres::Session;
+use talent_sync_model::aggregate::{Figures, Group};
 use talent_sync_model::change::{Backlog, WaitChange};
 use talent_sync_model::column::{ColumnVisitor, Use};
 use talent_sync_model::handbook::SyncState;
+use talent_sync_model::history::Fact;
 use talent_sync_model::id::Id;
 use talent_sync_model::kind::{EntityRef, Kind};
 use talent_sync_model::labels::{Label, WaitState};
-use talent_sync_model::measures::Measures;
 use talent_sync_model::row::Row;
 use talent_sync_model::text::Text;
 use talent_sync_model::time::Timestamp;
@@ -24,7 +25,9 @@ use crate::terminal::Progress;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Table {
     Replica(Kind),
-    ProjectAggregates,
+    /// Each holds a blank row of its relation.
+    Aggregates(Group, Figures),
+    Facts(Fact),
     Backlogs,
     Waits,
     SyncStates,
@@ -33,14 +36,23 @@ pub enum Table {
 
 impl Table {
     fn all() -> Vec<Self> {
-        let others = [Self::ProjectAggregates, Self::Backlogs, Self::Waits, Self::SyncStates, Self::Claims];
-        Kind::ALL.iter().copied().map(Self::Replica).chain(others).collect()
+        let others = [Self::Backlogs, Self::Waits, Self::SyncStates, Self::Claims];
+        let aggregates = Group::blanks().map(|(group, figures)| Self::Aggregates(group, figures));
+        Kind::ALL
+            .iter()
+            .copied()
+            .map(Self::Replica)
+            .chain(aggregates)
+            .chain(Fact::blanks().map(Self::Facts))
+            .chain(others)
+            .collect()
     }
 
     pub fn compared(self) -> Compared {
         let (table, key_columns, rows) = match self {
             Self::Replica(kind) => (kind.table(), 1, kind.talent_rows()),
-            Self::ProjectAggregates => ("analytics.project_aggregates".into(), 1, "true"),
+            Self::Aggregates(group, _) => (group.table().into(), group.names().len(), "true"),
+            Self::Facts(fact) => (fact.table().into(), 0, "true"),
             Self::Backlogs => ("sync.backlogs".into(), 2, "true"),
             Self::Waits => ("sync.waits".into(), 2, "state IN ('Waiting', 'Expired')"),
             Self::SyncStates => ("handbook.talent_sync_states".into(), 2, "true"),
@@ -50,14 +62,14 @@ impl Table {
             Self::Replica(Kind::PropertyObject) => objects_as_logged(),
             _ => format!("SELECT * FROM {table} WHERE {rows}"),
         };
-        Compared { table, found, key_columns }
+        Compared { table, found, key_columns: Some(key_columns).filter(|columns| *columns > 0) }
     }
 }
 
 /// The objects as they were before those of PIN's changes that the job has yet to log.
 fn objects_as_logged() -> String {
     let column = |name: &str| match name.trim_matches('"') {
-        name @ ("pin_status" | "local_price" | "uses_local_price") => {
+        name @ ("pin_status" | "local_price" | "uses_local_price" | "dropped_price") => {
             format!("CASE WHEN c.object_id IS NULL THEN o.{name} ELSE c.old_{name} END AS {name}")
         }
         _ => format!("o.{name}"),
@@ -86,9 +98,13 @@ impl Replay {
                     let rows = derived.rows.iter().filter(|(entity, _)| entity.kind == kind).map(|(_, row)| row);
                     compared.differences(session, &Row::blank(kind), rows).await?
                 }
-                Table::ProjectAggregates => {
-                    let rows = derived.project_aggregates.iter().map(|(id, measures)| (*id, *measures));
-                    compared.differences(session, (Id::default(), Measures::default()), rows).await?
+                Table::Aggregates(group, figures) => {
+                    compared.differences(session, (group, figures), derived.aggregates_like(group)).await?
+                }
+                Table::Facts(blank) => {
+                    let all = derived.facts.iter().flat_map(|(id, facts)| facts.iter().map(|fact| (*id, *fact)));
+                    let rows = all.filter(|(_, fact)| fact.table() == blank.table());
+                    compared.differences(session, (Id::default(), blank), rows).await?
                 }
                 Table::Backlogs => {
                     let mut stored = self.equivalent_backlogs(session).await?;
@@ -128,8 +144,6 @@ impl Replay {
             let shown_behind = behind.as_mut().and_then(|behind| behind.shown.take()).map(|shown| shown.version);
             let waiting = behind.into_iter().flat_map(|behind| &mut behind.waiting).chain(&mut backlog.waiting);
             waiting.for_each(|waiting| (waiting.command, waiting.events) = (None, 0));
-            // An operator's decision is dated a moment before its commit.
-            backlog.kept_events.iter_mut().for_each(|event| event.cause.occurred_at = Timestamp::default());
             (backlog, shown_behind)
         };
         let mut rows = pin!(session.client.query_raw("SELECT kind, id, backlog FROM sync.backlogs", [0_i32; 0]).await?);

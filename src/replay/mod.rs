@@ -1,6 +1,6 @@
 //! Derives the tables again from the log alone, for `verify` and `rebuild`.
 //!
-//! Only each entity's last state is kept. A step of the dataflow has a fixed cost, so neighbouring
+//! Each entity's last state is kept, with its prices and sales. A step of the dataflow has a fixed cost, so neighbouring
 //! epochs share one wherever their boundary cannot change the result.
 
 pub mod audit;
@@ -16,15 +16,16 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use futures_util::TryStreamExt;
 use talent_sync_clients::postgres::Session;
+use talent_sync_model::aggregate::{Figures, Group};
 use talent_sync_model::change::{Backlog, WaitChange};
 use talent_sync_model::handbook::SyncState;
-use talent_sync_model::id::{Id, Version};
+use talent_sync_model::history::Fact;
+use talent_sync_model::id::Id;
 use talent_sync_model::input::{Action, Input, Position};
 use talent_sync_model::kind::{Domain, EntityRef};
 use talent_sync_model::labels::WaitState;
 use talent_sync_model::letter::NewLetter;
 use talent_sync_model::log::PROJECTOR_VERSION;
-use talent_sync_model::measures::Measures;
 use talent_sync_model::row::Row;
 
 use self::workers::{Outcome, Running, Workers};
@@ -36,7 +37,8 @@ const STEP_INPUTS: usize = 50_000;
 #[derive(Default)]
 struct Derived {
     rows: HashMap<EntityRef, Row>,
-    project_aggregates: HashMap<Id, Measures>,
+    aggregates: BTreeMap<Group, Figures>,
+    facts: HashMap<Id, Vec<Fact>>,
     backlogs: HashMap<EntityRef, Arc<Backlog>>,
     open_waits: HashMap<EntityRef, WaitChange>,
     sync_states: HashMap<EntityRef, SyncState>,
@@ -46,17 +48,37 @@ struct Derived {
 }
 
 impl Derived {
-    fn absorb(&mut self, Outcome { changes, project_aggregates, waits }: &Outcome) {
+    /// The rows of the relation that `sample` belongs in.
+    fn aggregates_like(&self, sample: Group) -> impl Iterator<Item = (Group, Figures)> {
+        let rows = self.aggregates.iter().map(|(group, figures)| (*group, *figures));
+        rows.filter(move |(group, _)| group.table() == sample.table())
+    }
+
+    fn absorb(&mut self, Outcome { changes, aggregates, waits }: &Outcome) {
         for change in changes {
             self.rows.extend(change.new.clone().map(|row| (change.entity, row)));
             self.sync_states.extend(change.record.as_ref().and_then(|news| Some((change.entity, news.seen?))));
+            for &(fact, diff) in &change.facts {
+                let facts = self.facts.entry(change.entity.id).or_default();
+                for _ in 0..diff.abs() {
+                    match diff > 0 {
+                        true => facts.push(fact),
+                        false => _ = facts.remove(facts.iter().rposition(|kept| *kept == fact).expect("it was stored")),
+                    }
+                }
+            }
             match &change.backlog {
                 Some([_, Some(backlog)]) => _ = self.backlogs.insert(change.entity, backlog.clone()),
                 Some([_, None]) => _ = self.backlogs.remove(&change.entity),
                 None => {}
             }
         }
-        self.project_aggregates.extend(project_aggregates.iter().copied());
+        for (group, figures) in aggregates {
+            match figures {
+                Some(figures) => self.aggregates.insert(*group, *figures),
+                None => self.aggregates.remove(group),
+            };
+        }
         for wait in waits {
             match wait.state {
                 WaitState::Waiting | WaitState::Expired => self.open_waits.insert(wait.parent, *wait),
@@ -72,8 +94,8 @@ pub struct Replay {
     derived: Derived,
     /// Parents whose waits have expired, and which have not come since.
     overdue: HashSet<EntityRef>,
-    /// The lowest version that has overtaken each entity's history.
-    overtakers: HashMap<EntityRef, Version>,
+    /// The entities whose history has been overtaken.
+    overtakers: HashSet<EntityRef>,
     epoch: i64,
     pub records: u64,
 }
@@ -131,16 +153,12 @@ impl Replay {
 
     /// The chessboard's rows do not depend on where commits fall. The handbook's conflicts do, and so
     /// does an expired wait, which begins anew if it was without children at the end of any commit.
-    /// Whether an overtaking snapshot has made a row before history shows it stale depends on them too.
+    /// So does what an overtaking snapshot has done by the time that more history goes in front of it.
     fn depends_on_its_step(&self, input: &Input) -> bool {
         input.entity.kind.domain() == Domain::Handbook
             || match &input.action {
-                Action::Expire | Action::Revoke(_) => true,
-                Action::History(snapshot)
-                    if self.overtakers.get(&input.entity).is_some_and(|live| *live <= snapshot.version) =>
-                {
-                    true
-                }
+                Action::Expire | Action::Revoke(_) | Action::Claim(_) => true,
+                Action::History(_) if self.overtakers.contains(&input.entity) => true,
                 Action::Snapshot(snapshot) | Action::Overtaking(snapshot) | Action::History(snapshot) => {
                     snapshot.body.parents().iter().any(|parent| self.overdue.contains(&parent))
                 }
@@ -150,12 +168,7 @@ impl Replay {
 
     fn note(&mut self, inputs: &[Input]) {
         for Input { entity, action, .. } in inputs {
-            if let Action::Overtaking(live) = action {
-                self.overtakers
-                    .entry(*entity)
-                    .and_modify(|lowest| *lowest = live.version.min(*lowest))
-                    .or_insert(live.version);
-            }
+            self.overtakers.extend(matches!(action, Action::Overtaking(_)).then_some(*entity));
             match action {
                 Action::Expire => _ = self.overdue.insert(*entity),
                 Action::Snapshot(_) | Action::Overtaking(_) | Action::History(_) if entity.kind.has_children() => {

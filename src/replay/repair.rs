@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail};
 use chrono::Utc;
 use talent_sync_clients::postgres::{Session, array};
+use talent_sync_model::aggregate::Group;
 use talent_sync_model::change::{Change, WaitChange, Write};
 use talent_sync_model::chunk::Chunk;
 use talent_sync_model::event::Cause;
@@ -50,7 +51,9 @@ pub async fn upgrade(writer: &mut Writer, workers: usize) -> Result<()> {
 struct Plan {
     epoch: Epoch,
     changes: BTreeMap<EntityRef, Change>,
-    projects: BTreeSet<Id>,
+    groups: BTreeSet<Group>,
+    /// Relations of aggregates that are written anew as a whole.
+    rewritten: BTreeSet<&'static str>,
     /// Objects whose status or price PIN has set behind the triggers' back.
     changed_by_pin: Vec<Id>,
 }
@@ -80,11 +83,11 @@ impl Replay {
         }
         let is_amended = !pin_changes.is_empty();
         self.amend(&mut plan, pin_changes, &now).await?;
-        let Plan { mut epoch, changes, projects, .. } = plan;
+        let Plan { mut epoch, changes, groups, .. } = plan;
         if is_amended {
             epoch.shares = vec![Share::encode(changes.values(), base_version)];
         }
-        epoch.project_aggregates = projects.iter().map(|id| (*id, self.derived.project_aggregates[id])).collect();
+        epoch.aggregates = groups.iter().map(|group| (*group, self.derived.aggregates.get(group).copied())).collect();
         // Otherwise the letters are right already, and one that was dismissed must stay so.
         if is_upgrade {
             epoch.letters.extend(changes.values().filter_map(|change| change.new.as_ref()).flat_map(conflicts));
@@ -120,7 +123,7 @@ impl Replay {
         }
         self.step(&mut inputs).await?;
         for outcome in self.follow(Running::default()).await? {
-            plan.projects.extend(outcome.project_aggregates.iter().map(|(id, _)| *id));
+            plan.groups.extend(outcome.aggregates.iter().map(|(group, _)| *group));
             for mut change in outcome.changes {
                 if let Some(repair) = plan.changes.remove(&change.entity) {
                     let (write, upserted) = (repair.write, change.upserted.take().or(repair.upserted));
@@ -128,6 +131,7 @@ impl Replay {
                         old: None,
                         write,
                         upserted,
+                        facts: [repair.facts, std::mem::take(&mut change.facts)].concat(),
                         backlog: change.backlog.take().or(repair.backlog),
                         ..change
                     };
@@ -159,11 +163,23 @@ impl Plan {
                     self.changed_by_pin.push(entity.id);
                 }
                 let write = if matches!(fault, Fault::Missing) { Write::Insert } else { Write::Update };
+                let is_unseen =
+                    matches!(fault, Fault::Changed(cells) if cells.iter().all(|cell| cell.column == "dropped_price"));
                 let change = self.change(entity);
-                (change.new, change.write, change.upserted) = (Some(row), Some(write), Some(now.clone()));
+                (change.new, change.write, change.upserted) =
+                    (Some(row), Some(write), (!is_unseen).then(|| now.clone()));
             }
-            Table::ProjectAggregates => {
-                self.projects.insert(*derived.project_aggregates.get_key_value(&key[0].parse().ok()?)?.0);
+            // Consumers hear of a project's aggregates, so only those that differ are written.
+            Table::Aggregates(Group::Project(_), _) => _ = self.groups.insert(Group::Project(key[0].parse().ok()?)),
+            Table::Aggregates(sample, _) => {
+                if self.rewritten.insert(sample.table()) {
+                    self.groups.extend(derived.aggregates_like(sample).map(|(group, _)| group));
+                }
+            }
+            Table::Facts(sample) => {
+                let object = EntityRef::parse(Kind::PropertyObject, &key[0])?;
+                let facts = derived.facts.get(&object.id)?.iter().filter(|fact| fact.table() == sample.table());
+                self.change(object).facts.extend(facts.map(|fact| (*fact, 1)));
             }
             Table::Backlogs => {
                 let entity = EntityRef { kind: Kind::named(&key[0])?, id: key[1].parse().ok()? };
@@ -212,11 +228,17 @@ async fn mend_directly(session: &Session, findings: &Findings) -> Result<()> {
     session.run("SET LOCAL lock_timeout = '200ms'").await?;
     for findings in findings.chunk_by(|(one, _), (next, _)| one == next) {
         let (table, name) = (findings[0].0, findings[0].0.compared().table);
-        let unexpected: Vec<_> =
-            findings.iter().filter(|(_, found)| matches!(found.fault, Fault::Unexpected)).collect();
+        // The commit writes all of an object's facts again.
+        let must_go = |fault: &Fault| matches!(fault, Fault::Unexpected) || matches!(table, Table::Facts(_));
+        let unexpected: Vec<_> = findings.iter().filter(|(_, found)| must_go(&found.fault)).collect();
         let is_named = match table {
             Table::Replica(kind) => format!("t.id = k.first::{}", kind.id_type()),
-            Table::ProjectAggregates => "t.project_id = k.first::uuid".into(),
+            Table::Aggregates(Group::Project(_), _) => continue,
+            Table::Aggregates(..) => {
+                session.run(&format!("DELETE FROM {name}")).await?;
+                continue;
+            }
+            Table::Facts(_) => "t.property_object_id = k.first::uuid".into(),
             Table::Backlogs => "(t.kind, t.id) = (k.first, k.second::uuid)".into(),
             Table::SyncStates => "(t.aggregate_type, t.external_id) = (k.first, k.second::bigint)".into(),
             Table::Waits | Table::Claims => continue,

@@ -6,16 +6,15 @@ use std::sync::{Mutex, mpsc};
 use anyhow::{Result, anyhow};
 use futures_util::future::try_join_all;
 use talent_sync_dataflow::Replica;
+use talent_sync_model::aggregate::AggregateChange;
 use talent_sync_model::change::{Change, WaitChange};
-use talent_sync_model::id::Id;
 use talent_sync_model::input::{Action, Input, Position};
-use talent_sync_model::measures::Measures;
 use tokio::sync::oneshot;
 
 /// One worker's share of a step.
 pub struct Outcome {
     pub changes: Vec<Change>,
-    pub project_aggregates: Vec<(Id, Measures)>,
+    pub aggregates: Vec<AggregateChange>,
     pub waits: Vec<WaitChange>,
 }
 
@@ -44,10 +43,10 @@ impl Workers {
                     replica.step(timely);
                 }
                 inputs.into_iter().for_each(|input| replica.push(input));
-                let outputs = replica.step(timely);
-                let project_aggregates = outputs.project_aggregates().collect();
+                let mut outputs = replica.step(timely);
+                let aggregates = outputs.aggregates();
                 let changes = outputs.changes.into_iter().map(Rc::unwrap_or_clone).collect();
-                _ = reply.send(Outcome { changes, project_aggregates, waits: outputs.waits });
+                _ = reply.send(Outcome { changes, aggregates, waits: outputs.waits });
             }
             timely.installed_dataflows().into_iter().for_each(|dataflow| timely.drop_dataflow(dataflow));
         });

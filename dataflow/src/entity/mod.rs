@@ -4,9 +4,11 @@
 //! and the row keeps its fields meanwhile. An object's status and price do not wait: they follow
 //! every accepted snapshot, and until the object has a row its events are kept.
 
+mod history;
 mod overtaking;
 pub mod record;
 mod revoke;
+mod timeline;
 
 use std::sync::Arc;
 
@@ -14,6 +16,7 @@ use smallvec::SmallVec;
 use talent_sync_model::change::{Backlog, Change, Waiting, Write};
 use talent_sync_model::entities::Body;
 use talent_sync_model::event::{Cause, Snapshot};
+use talent_sync_model::history::Fact;
 use talent_sync_model::id::{CommandId, Id, Version};
 use talent_sync_model::input::{Action, Input, Position};
 use talent_sync_model::kind::{Domain, EntityRef, Kind};
@@ -21,10 +24,11 @@ use talent_sync_model::labels::Source;
 use talent_sync_model::letter::{Code, LetterAction, LetterChange, NewLetter};
 use talent_sync_model::overtaking::Overtaking;
 use talent_sync_model::revocation::Revoked;
-use talent_sync_model::row::{Detail, Lineage, Placement, Row};
+use talent_sync_model::row::{Detail, Lineage, Moment, Placement, Row};
 use talent_sync_model::trade::{Trade, TradeEvent};
 
 use crate::parents::Present;
+use crate::steps::Step;
 
 #[derive(Clone, Default)]
 pub struct Entity {
@@ -56,16 +60,17 @@ impl Entity {
     pub fn advance<'a>(
         &mut self,
         name: EntityRef,
+        step: Step,
         parents: &[(Id, Present)],
-        inputs: impl IntoIterator<Item = &'a Input>,
+        inputs: impl IntoIterator<Item = (Option<Position>, &'a Input)>,
     ) -> Change {
-        let mut fold = Fold::begin(name, std::mem::take(self));
+        let mut fold = Fold::begin(name, step, std::mem::take(self));
         for (_, present) in parents {
             fold.learn(present);
         }
         fold.release_waiting();
-        for input in inputs {
-            fold.apply(input);
+        for (position, input) in inputs {
+            fold.apply(position, input);
         }
         let change;
         (*self, change) = fold.finish();
@@ -76,6 +81,7 @@ impl Entity {
 /// An entity in the middle of a step.
 struct Fold {
     name: EntityRef,
+    step: Step,
     old: Option<Row>,
     trouble: Trouble,
     shown: Option<Arc<Snapshot>>,
@@ -85,6 +91,12 @@ struct Fold {
     trade: Option<Trade>,
     is_archived: bool,
     events: Vec<TradeEvent>,
+    /// Those that are final, and not yet stored.
+    facts: Vec<Fact>,
+    /// The retractions of the stored facts that history may yet change.
+    stored_ahead: Vec<(Fact, isize)>,
+    /// Since when each snapshot that would place the entity anew has been accepted.
+    candidates: SmallVec<[(Moment, Arc<Snapshot>); 2]>,
     letters: Vec<LetterChange>,
     position: Option<Position>,
     /// The latest of the entity's own inputs that changed what its row shows.
@@ -95,17 +107,23 @@ struct Fold {
 }
 
 impl Fold {
-    fn begin(name: EntityRef, Entity { row, trouble }: Entity) -> Self {
+    fn begin(name: EntityRef, step: Step, Entity { row, trouble }: Entity) -> Self {
         let mut trouble = trouble.map(|trouble| *trouble).unwrap_or_default();
-        let Backlog { waiting, trade, kept_events, revoked, overtaking } =
+        let Backlog { waiting, trade, kept_events, kept_facts, revoked, overtaking } =
             trouble.backlog.as_deref().cloned().unwrap_or_default();
         if let (Some(row), [], None) = (&row, &waiting[..], &overtaking) {
             // A row's parents are present, and what it took from its owner is in its own placement.
             trouble.present =
                 row.snapshot.body.parents().iter().map(|parent| (parent, row.placement.clone())).collect();
         }
+        let ahead = overtaking.iter().filter(|_| row.is_some()).flat_map(|overtaking| &overtaking.facts);
+        let accepted = row.iter().map(|row| &row.snapshot).chain(waiting.iter().map(|waiting| &waiting.snapshot));
         Self {
             name,
+            step,
+            facts: kept_facts,
+            stored_ahead: ahead.map(|fact| (*fact, -1)).collect(),
+            candidates: accepted.map(|snapshot| ((step, None), snapshot.clone())).collect(),
             shown: row.as_ref().map(|row| row.snapshot.clone()),
             trade: row.as_ref().map_or(trade, Row::trade),
             is_archived: row.as_ref().is_some_and(Row::is_archived),
@@ -128,8 +146,8 @@ impl Fold {
         self.trouble.present.push(news.clone());
     }
 
-    fn apply(&mut self, input: &Input) {
-        self.position = Some(input.position);
+    fn apply(&mut self, position: Option<Position>, input: &Input) {
+        self.position = position;
         self.keep_ahead(&input.action);
         match &input.action {
             Action::Snapshot(snapshot) | Action::Overtaking(snapshot) => self.accept(snapshot, input.command),
@@ -159,14 +177,16 @@ impl Fold {
                 self.revoked.clone_from(&backlog.revoked);
                 self.overtaking.clone_from(&backlog.overtaking);
                 self.events.clone_from(&backlog.kept_events);
+                self.facts.clone_from(&backlog.kept_facts);
                 self.trade = backlog.trade.or(self.trade);
             }
             Action::Expire
+            | Action::StoredSales(_)
             | Action::RevokeName(..)
             | Action::Stale(_)
             | Action::Archive(_)
             | Action::StoredRecord { .. } => {
-                unreachable!("deadlines go to the waits, and the rest to a record")
+                unreachable!("deadlines and sales have their own operators, and the rest go to a record")
             }
         }
     }
@@ -193,6 +213,7 @@ impl Fold {
     }
 
     fn show_or_wait(&mut self, snapshot: &Arc<Snapshot>, command: Option<CommandId>) {
+        self.note_candidate(snapshot);
         if self.can_show(snapshot) {
             self.waiting.clear();
             return self.show(snapshot.clone());
@@ -260,7 +281,10 @@ impl Fold {
     fn follow_talent(&mut self, snapshot: &Snapshot) {
         let follows_revoked = std::mem::take(&mut self.revoked.is_vacant);
         let Body::PropertyObject(object) = &snapshot.body else { return };
-        self.trade.get_or_insert(Trade::first(object));
+        if self.trade.is_none() {
+            self.trade = Some(Trade::first(object));
+            self.record(None, Trade::first(object), Source::TalentSync, snapshot.cause.occurred_at);
+        }
         self.decided_trade = true;
         self.decide(Source::TalentSync, &snapshot.cause, |trade| {
             if follows_revoked { trade.restated(object, false) } else { trade.after_snapshot(object) }
@@ -273,9 +297,13 @@ impl Fold {
     fn decide(&mut self, actor: Source, cause: &Cause, decision: impl FnOnce(Trade) -> Trade) {
         let Some(old) = self.trade else { return };
         let new = decision(old);
-        if new == old {
-            return;
+        if new != old {
+            self.record(Some(old), new, actor, cause.occurred_at);
+            self.announce(old, new, actor, cause);
         }
+    }
+
+    fn announce(&mut self, old: Trade, new: Trade, actor: Source, cause: &Cause) {
         self.trade = Some(new);
         self.cause = Some(cause.clone());
         self.events.extend(old.events_to(new, actor, cause));
@@ -318,10 +346,13 @@ impl Fold {
         let (snapshot, lineage) = (self.shown.clone()?, self.lineage()?);
         // Nothing inherits from an object, so the objects of a building share its placement.
         let shared = self.owner().filter(|_| !self.name.kind.has_children());
-        let unchanged = self.old.as_ref().map(|old| &old.placement).filter(|old| old.lineage == lineage);
+        let has_sales_below = self.name.kind.has_children() && self.name.kind.domain() == Domain::Chessboard;
+        let earlier = if has_sales_below { self.stints(lineage) } else { Vec::new() };
+        let old = self.old.as_ref().map(|old| &old.placement);
+        let unchanged = old.filter(|old| old.lineage == lineage && earlier.is_empty());
         let placement = match shared.or(unchanged) {
             Some(placement) => placement.clone(),
-            None => Arc::new(Placement { lineage, cause: self.cause_of(&snapshot) }),
+            None => Arc::new(Placement { lineage, cause: self.cause_of(&snapshot), earlier }),
         };
         let detail = match self.name.kind.domain() {
             Domain::Chessboard => self.trade.map_or(Detail::None, Detail::Object),
@@ -342,6 +373,7 @@ impl Fold {
         };
         let upserted = new.as_ref().filter(|_| is_upserted).map(|row| self.cause_of(&row.snapshot));
 
+        let facts = self.settle_facts(new.as_ref().map(Row::lineage));
         let mut kept_events = if new.is_none() { std::mem::take(&mut self.events) } else { Vec::new() };
         // A whole catalogue can wait at once, and spare room would add up.
         kept_events.shrink_to_fit();
@@ -350,6 +382,7 @@ impl Fold {
             waiting: self.waiting,
             trade: self.trade.filter(|_| new.is_none()),
             kept_events,
+            kept_facts: self.facts,
             revoked: self.revoked,
             overtaking: self.overtaking,
         };
@@ -367,6 +400,7 @@ impl Fold {
             write,
             upserted,
             events: self.events,
+            facts,
             letters: self.letters,
             backlog: (old_backlog != new_backlog).then_some([old_backlog, new_backlog]),
             ..Change::between(self.name, self.old, new.clone())

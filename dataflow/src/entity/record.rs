@@ -16,6 +16,7 @@ use talent_sync_model::letter::{Code, LetterAction, NewLetter};
 
 use super::{Entity, Fold};
 use crate::parents::Present;
+use crate::steps::Step;
 
 /// What a conflict with other records depends on.
 #[derive(Clone, Default)]
@@ -51,7 +52,7 @@ pub struct Record {
 
 impl Record {
     pub fn begin(name: EntityRef, entity: Entity, conflict: Code) -> Self {
-        let fold = Fold::begin(name, entity);
+        let fold = Fold::begin(name, Step::default(), entity);
         let has_open_letter = fold.waiting.iter().any(|waiting| waiting.is_barred);
         Self { fold, conflict, has_open_letter, is_seen: false, news: RecordNews::default() }
     }
@@ -109,7 +110,7 @@ impl Record {
                 self.fold.release(0);
                 self.fold.is_archived = *is_archived;
             }
-            _ => self.fold.apply(input),
+            _ => self.fold.apply(Some(input.position), input),
         }
     }
 

@@ -29,6 +29,7 @@ impl Fold {
     pub(super) fn revoke(&mut self, revocation: &Revocation) {
         let was_barred = self.is_barred_by_claim() && !self.waiting.is_empty();
         if let Some(replacement) = self.forget(revocation) {
+            self.note_candidate(replacement);
             if !self.shows(replacement) {
                 self.show_or_wait(replacement, None);
             }
@@ -46,7 +47,7 @@ impl Fold {
                 self.decide(Source::TalentSync, &revocation.cause, Trade::after_accepting_refused);
             }
         } else if self.shown.is_none() {
-            (self.trade, self.events) = Default::default();
+            (self.trade, self.events, self.facts) = Default::default();
             if was_barred {
                 self.resolve(Code::TalentDuplicate);
             }

@@ -13,7 +13,7 @@ use talent_sync_sources::generate::{Event, Flat};
 use super::workload::{CHILDREN_FIRST, Workload};
 use crate::threads;
 
-const GROUP_BY: &str = include_str!("../../../tests/group_by.sql");
+const DIFFERENCES: &str = include_str!("../../../tests/aggregates.sql");
 
 #[derive(Debug, PartialEq)]
 struct Object {
@@ -36,7 +36,7 @@ pub async fn behind(session: &Session, flats: &[(Id, u32)]) -> Result<Vec<(Id, u
     Ok(behind.into_iter().collect())
 }
 
-pub async fn whole(session: &Session, flats: &[Flat], parents: &[Event]) -> Result<()> {
+pub async fn whole(session: &Session, flats: &[Flat], parents: &[Event], is_job: bool) -> Result<()> {
     let mut unseen: HashMap<_, _> = flats.iter().map(|flat| (flat.id, flat)).collect();
     each_object(session, |id, object| {
         let &Flat { version, status, roubles, building_id, .. } =
@@ -57,11 +57,15 @@ pub async fn whole(session: &Session, flats: &[Flat], parents: &[Event]) -> Resu
                   WHERE (o.project_id, o.tenant_id) <> (b.project_id, b.tenant_id)";
     let strays = count(session, strays).await?;
     ensure!(strays == 0, "{strays} objects are not in their building's project and tenant");
-    let differences = format!(
-        "(WITH expected AS ({GROUP_BY}), kept AS (TABLE analytics.project_aggregates)
-          (TABLE expected EXCEPT TABLE kept) UNION ALL (TABLE kept EXCEPT TABLE expected)) differences"
-    );
+    // A peer keeps only the projects' measures, without the median.
+    let of_peer = "WHERE level = 'project' GROUP BY row - 'median_price_per_m2' HAVING count(*) = 1";
+    let differences = format!("(SELECT FROM ({DIFFERENCES}) found {}) differences", if is_job { "" } else { of_peer });
     ensure!(count(session, &differences).await? == 0, "the aggregates differ from a GROUP BY");
+    let unchained = "chessboard.property_objects o LEFT JOIN (
+                         SELECT property_object_id AS id, sum(coalesce(price, 0) - coalesce(old_price, 0)) AS price
+                         FROM analytics.price_history GROUP BY 1) h USING (id)
+                     WHERE coalesce(o.price, 0) <> coalesce(h.price, 0)";
+    ensure!(!is_job || count(session, unchained).await? == 0, "price_history does not lead to every object's price");
     Ok(())
 }
 

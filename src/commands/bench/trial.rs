@@ -222,12 +222,12 @@ impl Trial<'_> {
     async fn check(&self, generator: &Generator, parents: &[Event]) -> Result<()> {
         let session = self.scratch.database.connect().await?;
         for _ in (1..CHECKS_OF_A_PEER).filter(|_| !self.contender.is_job()) {
-            if check::whole(&session, generator.flats(), parents).await.is_ok() {
+            if check::whole(&session, generator.flats(), parents, false).await.is_ok() {
                 return Ok(());
             }
             sleep(Duration::from_secs(1)).await;
         }
-        check::whole(&session, generator.flats(), parents).await
+        check::whole(&session, generator.flats(), parents, self.contender.is_job()).await
     }
 
     /// Lets a moment pass. Fails if the contender has exited, or `progress` has stood still for too long.

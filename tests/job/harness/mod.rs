@@ -235,8 +235,7 @@ impl World {
     /// Compares the maintained aggregates with those computed from the rows.
     #[track_caller]
     pub fn assert_aggregates_match_rows(&self) {
-        let expected = self.rows(include_str!("../../group_by.sql"));
-        assert_eq!(self.rows("SELECT * FROM analytics.project_aggregates ORDER BY 1"), expected);
+        assert_eq!(self.sql(include_str!("../../aggregates.sql")), "");
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use proptest::prelude::*;
 use talent_sync_dataflow::{Outputs, Replica};
+use talent_sync_model::aggregate::{Figures, Group};
 use talent_sync_model::amount::{Fixed, Price};
 use talent_sync_model::chunk::Chunk;
 use talent_sync_model::entities::{Body, Country, Currency, Language};
@@ -96,7 +97,7 @@ pub fn run(epochs: Vec<Epoch>, workers: usize) -> Vec<View> {
                 outputs.amend(step);
             }
             outputs.waits = waits;
-            writes.lock().unwrap()[number].extend(writes_of(&outputs));
+            writes.lock().unwrap()[number].extend(writes_of(outputs));
         }
     });
     assert!(threads.unwrap().join().iter().all(Result::is_ok));
@@ -134,7 +135,7 @@ enum Write {
     Event(String, String),
 }
 
-fn writes_of(outputs: &Outputs) -> Vec<Write> {
+fn writes_of(mut outputs: Outputs) -> Vec<Write> {
     fn text(value: Option<impl Display>) -> String {
         value.map_or("-".into(), |value| value.to_string())
     }
@@ -180,7 +181,8 @@ fn writes_of(outputs: &Outputs) -> Vec<Write> {
         }
         writes.push(Write::Line("rows", id, Some(line)));
     }
-    for (project, measures) in outputs.project_aggregates() {
+    for change in outputs.aggregates() {
+        let (Group::Project(project), Some(Figures::Project { measures, .. })) = change else { continue };
         let ends = [measures.price, measures.area]
             .into_iter()
             .flat_map(|range| [range.map(|ends| ends.0), range.map(|ends| ends.1)]);

@@ -1,4 +1,4 @@
--- analytics.project_aggregates from scratch, for the tests and the benchmark to compare it with.
+-- The measures of each project, from scratch.
 SELECT p.id,
        count(o.id),
        count(*) FILTER (WHERE o.status = 'Free'),
