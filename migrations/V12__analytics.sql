@@ -84,3 +84,6 @@ BEGIN
     NOTIFY talent_sync;
     RETURN NULL;
 END $$;
+
+-- An empty log leaves nothing to rebuild.
+UPDATE sync.writer SET projector_version = 2 WHERE epoch = 0;

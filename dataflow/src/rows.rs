@@ -9,6 +9,7 @@ use std::rc::Rc;
 use differential_dataflow::{AsCollection, Hashable};
 use indexmap::IndexMap;
 use talent_sync_model::change::Change;
+use talent_sync_model::history::{Fact, What};
 use talent_sync_model::id::Id;
 use talent_sync_model::input::{Action, Input, Position};
 use talent_sync_model::kind::{EntityRef, Kind};
@@ -30,7 +31,7 @@ pub fn show<'s>(
     each_step("Rows", inputs, parents, move |step, inputs, parents| {
         // Rows are never deleted, so a retraction only ever comes with its replacement.
         let parents = parents.into_iter().filter(|(_, diff)| *diff > 0).map(|(news, _)| news).collect();
-        let mut work = Work { step, inputs, parents, before: Vec::new() };
+        let mut work = Work { step, inputs, parents, before: Vec::new(), sales: Vec::new() };
         work.inputs.sort_unstable_by_key(|input| (input.entity.id, input.position));
 
         let mut changes = Vec::new();
@@ -46,7 +47,7 @@ pub fn show<'s>(
                 // With no position, PIN's changes also precede any move of a parent.
                 let inputs = own_inputs.iter().map(|pin| (None, pin)).chain(last.inputs_of(id).iter().map(placed));
                 let change = entity.advance(name, last.step, last.parents_of(id), inputs);
-                Some(Change { old: overtaken.into_row(), is_redone: true, ..change })
+                Some(Change { old: overtaken.into_row(), is_redone: true, undone_sales: last.sales_of(id), ..change })
             } else {
                 if entity.is_open_to_pin() {
                     work.before.push((id, entity.clone()));
@@ -54,6 +55,8 @@ pub fn show<'s>(
                 Some(entity.advance(name, step, own_parents, own_inputs.iter().map(placed)))
                     .filter(|change| !change.is_idle())
             };
+            let facts = change.iter().flat_map(|change| &change.facts);
+            work.sales.extend(facts.filter(|(fact, _)| matches!(fact.what, What::Sale { .. })).map(|fact| (id, *fact)));
             changes.extend(change.map(Rc::new));
         }
         last = work;
@@ -68,6 +71,8 @@ struct Work {
     inputs: Vec<Input>,
     parents: Vec<(Id, Present)>,
     before: Vec<(Id, Entity)>,
+    /// Its sales, which have gone on into the months' sums.
+    sales: Vec<(Id, (Fact, isize))>,
 }
 
 impl Work {
@@ -78,6 +83,10 @@ impl Work {
 
     fn inputs_of(&self, id: Id) -> &[Input] {
         having(&self.inputs, id, |input| input.entity.id)
+    }
+
+    fn sales_of(&self, id: Id) -> Vec<(Fact, isize)> {
+        having(&self.sales, id, |(id, _)| *id).iter().map(|(_, fact)| *fact).collect()
     }
 
     fn parents_of(&self, id: Id) -> &[(Id, Present)] {

@@ -19,7 +19,9 @@ pub fn by_month<'s>(
     stored: Stream<'s, (Group, Takings)>,
 ) -> Collection<'s, (Group, Figures)> {
     let sales = to_collection(objects, |change| {
-        Vec::from_iter(change.facts.iter().filter_map(|(fact, diff)| Some((fact.takings()?, *diff))))
+        let undone = change.undone_sales.iter().map(|(sale, diff)| (*sale, -diff));
+        let facts = change.facts.iter().copied().chain(undone);
+        Vec::from_iter(facts.filter_map(|(fact, diff)| Some((fact.takings()?, diff))))
     });
     sales
         .concat(to_collection(stored, |month| [(month, 1)]))

@@ -36,6 +36,8 @@ pub struct Change {
     pub record: Option<Box<RecordNews>>,
     /// PIN reached the row first, so this takes the place of the same epoch's earlier change.
     pub is_redone: bool,
+    /// The sales of that earlier change.
+    pub undone_sales: Vec<(Fact, isize)>,
 }
 
 impl Change {
@@ -54,6 +56,7 @@ impl Change {
             backlog: None,
             record: None,
             is_redone: false,
+            undone_sales: Vec::new(),
         }
     }
 

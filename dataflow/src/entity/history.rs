@@ -6,11 +6,18 @@
 use differential_dataflow::consolidation::consolidate;
 use talent_sync_model::history::{Fact, Place};
 use talent_sync_model::labels::Source;
+use talent_sync_model::overtaking::Overtaking;
 use talent_sync_model::row::Lineage;
 use talent_sync_model::time::Timestamp;
 use talent_sync_model::trade::Trade;
 
 use super::Fold;
+
+/// What takes back the stored facts that history may yet change.
+pub(super) fn retractions(overtaking: Option<&Overtaking>, has_row: bool) -> Vec<(Fact, isize)> {
+    let stored = overtaking.filter(|_| has_row).into_iter().flat_map(|overtaking| &overtaking.facts);
+    stored.map(|fact| (*fact, -1)).collect()
+}
 
 impl Fold {
     pub(super) fn record(&mut self, old: Option<Trade>, new: Trade, actor: Source, occurred_at: Timestamp) {

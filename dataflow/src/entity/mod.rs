@@ -93,7 +93,6 @@ struct Fold {
     events: Vec<TradeEvent>,
     /// Those that are final, and not yet stored.
     facts: Vec<Fact>,
-    /// The retractions of the stored facts that history may yet change.
     stored_ahead: Vec<(Fact, isize)>,
     /// Since when each snapshot that would place the entity anew has been accepted.
     candidates: SmallVec<[(Moment, Arc<Snapshot>); 2]>,
@@ -116,13 +115,12 @@ impl Fold {
             trouble.present =
                 row.snapshot.body.parents().iter().map(|parent| (parent, row.placement.clone())).collect();
         }
-        let ahead = overtaking.iter().filter(|_| row.is_some()).flat_map(|overtaking| &overtaking.facts);
         let accepted = row.iter().map(|row| &row.snapshot).chain(waiting.iter().map(|waiting| &waiting.snapshot));
         Self {
             name,
             step,
             facts: kept_facts,
-            stored_ahead: ahead.map(|fact| (*fact, -1)).collect(),
+            stored_ahead: history::retractions(overtaking.as_deref(), row.is_some()),
             candidates: accepted.map(|snapshot| ((step, None), snapshot.clone())).collect(),
             shown: row.as_ref().map(|row| row.snapshot.clone()),
             trade: row.as_ref().map_or(trade, Row::trade),
@@ -178,6 +176,7 @@ impl Fold {
                 self.overtaking.clone_from(&backlog.overtaking);
                 self.events.clone_from(&backlog.kept_events);
                 self.facts.clone_from(&backlog.kept_facts);
+                self.stored_ahead = history::retractions(self.overtaking.as_deref(), self.shown.is_some());
                 self.trade = backlog.trade.or(self.trade);
             }
             Action::Expire
