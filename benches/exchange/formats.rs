@@ -9,11 +9,12 @@ use std::time::Instant;
 use abomonation::Abomonation;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use talent_sync_model::amount::{Amount, Fixed};
+use talent_sync_model::aggregate::Cell;
+use talent_sync_model::amount::{Amount, Fixed, Price};
 use talent_sync_model::id::Id;
 use talent_sync_model::kind::{EntityRef, Kind};
-use talent_sync_model::labels::Label;
-use talent_sync_model::measures::Totals;
+use talent_sync_model::labels::{Label, Status};
+use talent_sync_model::measures::Stock;
 use timely::bytes::arc::BytesMut;
 use timely::container::buffer::default_capacity;
 use timely::dataflow::channels::ContainerBytes;
@@ -124,16 +125,19 @@ impl FixedWidth<5> for Update<(Id, Amount)> {
     }
 }
 
-impl FixedWidth<12> for Update<(Id, ()), Totals> {
-    fn to_words(&self) -> [u64; 12] {
-        let ((project, ()), step, Totals { objects, price_sum: price, area_sum: area }) = *self;
-        let ((high, low), [a, b, c, d, e]) = (split(project), objects.map(|count| count as u64));
-        [high, low, step, a, b, c, d, e, (price >> 64) as u64, price as u64, (area >> 64) as u64, area as u64]
+impl FixedWidth<10> for Update<(Cell, Stock)> {
+    fn to_words(&self) -> [u64; 10] {
+        let ((cell, Stock { status, price, area }), step, diff) = *self;
+        let ((a, b), (c, d)) = (split(cell.project_id), split(cell.building_id));
+        let (rooms, price) =
+            (cell.rooms.map_or(0, |rooms| rooms as u64 + 1), price.map_or(0, |price| price.amount().0));
+        [a, b, c, d, rooms, status as u64, price, area.map_or(0, |area| area.0 + 1), step, diff as u64]
     }
 
-    fn from_words([high, low, step, objects @ .., price_high, price_low, area_high, area_low]: [u64; 12]) -> Self {
-        let sum = |high: u64, low: u64| i128::from(high) << 64 | i128::from(low);
-        let (price_sum, area_sum) = (sum(price_high, price_low), sum(area_high, area_low));
-        ((id(high, low), ()), step, Totals { objects: objects.map(|count| count as i64), price_sum, area_sum })
+    fn from_words([a, b, c, d, rooms, status, price, area, step, diff]: [u64; 10]) -> Self {
+        let cell =
+            Cell { project_id: id(a, b), building_id: id(c, d), rooms: rooms.checked_sub(1).map(|rooms| rooms as i32) };
+        let (status, price) = (Status::ALL[status as usize], Price::new(Fixed(price)));
+        ((cell, Stock { status, price, area: area.checked_sub(1).map(Fixed) }), step, diff as isize)
     }
 }

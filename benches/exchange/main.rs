@@ -10,7 +10,6 @@ use std::any::type_name;
 use clap::Parser;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use talent_sync_model::measures::Totals;
 
 use crate::formats::{abomonation_ns, bincode_ns};
 use crate::traffic::{Counts, Samples};
@@ -38,24 +37,24 @@ struct Line {
 
 fn main() {
     let Options { objects, .. } = Options::parse();
-    let (mut counts, Samples { inputs, placements, links, waits, totals, amounts }) = traffic::backfill(objects);
+    let (mut counts, Samples { inputs, placements, links, waits, stock, amounts }) = traffic::backfill(objects);
     let lines = [
         line(&mut counts, "inputs", &inputs, None),
         line(&mut counts, "placements", &placements, None),
         line(&mut counts, "links", &links, Some(abomonation_ns(&links))),
         line(&mut counts, "awaited parents", &waits, Some(abomonation_ns(&waits))),
-        line(&mut counts, "totals", &totals, Some(abomonation_ns(&totals))),
-        line(&mut counts, "prices and areas", &amounts, Some(abomonation_ns(&amounts))),
+        line(&mut counts, "stock", &stock, Some(abomonation_ns(&stock))),
+        line(&mut counts, "prices a square metre", &amounts, Some(abomonation_ns(&amounts))),
     ];
 
     let per_object = |records: u64| records as f64 / objects as f64;
     println!("{objects} objects on two processes. Times are to write a record and read it back.\n");
-    println!("{:<18}{:>16}{:>12}{:>16}", "record", "sent an object", "bincode ns", "abomonation ns");
+    println!("{:<22}{:>16}{:>12}{:>16}", "record", "sent an object", "bincode ns", "abomonation ns");
     for Line { name, records, bincode_ns, abomonation_ns } in &lines {
         let abomonation_ns = abomonation_ns.map_or("has pointers".into(), |ns| format!("{ns:.1}"));
-        println!("{name:<18}{:>16.3}{bincode_ns:>12.1}{abomonation_ns:>16}", per_object(*records));
+        println!("{name:<22}{:>16.3}{bincode_ns:>12.1}{abomonation_ns:>16}", per_object(*records));
     }
-    println!("{:<18}{:>16.3}{:>12}\n", "all others", per_object(counts.values().sum()), "not timed");
+    println!("{:<22}{:>16.3}{:>12}\n", "all others", per_object(counts.values().sum()), "not timed");
 
     // Nanoseconds an object are milliseconds a million objects.
     let seconds =
@@ -73,8 +72,7 @@ fn line<T: Serialize + DeserializeOwned + Clone>(
     samples: &[T],
     abomonation_ns: Option<f64>,
 ) -> Line {
-    // `Sum` is private to the dataflow, and has the bytes of the `Totals` that it wraps.
-    let channel = type_name::<Vec<T>>().replace(type_name::<Totals>(), "talent_sync_dataflow::aggregates::Sum");
-    let Some(records) = counts.remove(&channel) else { panic!("no {channel} is exchanged, but {counts:#?}") };
+    let channel = type_name::<Vec<T>>();
+    let Some(records) = counts.remove(channel) else { panic!("no {channel} is exchanged, but {counts:#?}") };
     Line { name, records, bincode_ns: bincode_ns(samples), abomonation_ns }
 }

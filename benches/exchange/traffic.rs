@@ -7,12 +7,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use talent_sync_dataflow::Replica;
+use talent_sync_model::aggregate::Cell;
 use talent_sync_model::amount::Amount;
 use talent_sync_model::event::decode;
 use talent_sync_model::id::Id;
 use talent_sync_model::input::{Action, Input, Position};
 use talent_sync_model::kind::EntityRef;
-use talent_sync_model::measures::{Stock, Totals};
+use talent_sync_model::measures::Stock;
 use talent_sync_model::row::{Placement, Row};
 use talent_sync_sources::generate::Generator;
 use timely::logging::{TimelyEvent, TimelyEventBuilder};
@@ -22,7 +23,7 @@ use timely::worker::Worker;
 const EPOCH_EVENTS: usize = 100_000;
 
 /// A record, its step and its difference.
-pub type Update<D, R = isize> = (D, u64, R);
+pub type Update<D> = (D, u64, isize);
 type Present = (EntityRef, Arc<Placement>);
 /// Records sent, by the name of their batch's type.
 pub type Counts = BTreeMap<String, u64>;
@@ -34,7 +35,7 @@ pub struct Samples {
     pub placements: Vec<Update<(Id, Present)>>,
     pub links: Vec<Update<(EntityRef, Id)>>,
     pub waits: Vec<Update<(EntityRef, ())>>,
-    pub totals: Vec<Update<(Id, ()), Totals>>,
+    pub stock: Vec<Update<(Cell, Stock)>>,
     pub amounts: Vec<Update<(Id, Amount)>>,
 }
 
@@ -45,10 +46,9 @@ impl Samples {
             self.links.push(((parent, row.snapshot.id), 0, 1));
             self.waits.push(((parent, ()), 0, 1));
         }
-        let Some((project, stock)) = row.lineage().project_id.zip(Stock::of(row)) else { return };
-        self.totals.push(((project, ()), 0, Totals::of(stock)));
-        let amounts = stock.price.map(|price| price.amount()).into_iter().chain(stock.area);
-        self.amounts.extend(amounts.map(|amount| ((project, amount), 0, 1)));
+        let Some((cell, stock)) = Cell::of(row).zip(Stock::of(row)) else { return };
+        self.stock.push(((cell, stock), 0, 1));
+        self.amounts.extend(stock.price_per_m2().map(|amount| ((cell.project_id, amount), 0, 1)));
     }
 }
 

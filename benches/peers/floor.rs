@@ -3,8 +3,8 @@
 //! Before `ready` it reads the backlog and works out every byte. Then it reads the backlog again,
 //! copies those bytes in and produces the messages, all three at once and none waiting for another.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -15,12 +15,14 @@ use talent_sync_clients::kafka::Kafka;
 use talent_sync_clients::postgres::{Database, Session};
 use talent_sync_model::chunk::{Chunk, SealedChunk};
 use talent_sync_model::entities::Body;
+use talent_sync_model::history::{Fact, Place};
+use talent_sync_model::id::Id;
 use talent_sync_model::kind::{Domain, EntityRef, Kind};
 use talent_sync_model::labels::Source;
 use talent_sync_model::log::{Entry, Origin};
 use talent_sync_model::row::{Detail, Placement, Row};
 use talent_sync_model::text::Text;
-use talent_sync_model::trade::TradeEvent;
+use talent_sync_model::trade::{Trade, TradeEvent};
 use talent_sync_sinks::delivery::{Courier, Outgoing};
 use talent_sync_sinks::messages::{Message, Messages, Topic};
 use talent_sync_sinks::tables::{Columns, Tuples};
@@ -39,8 +41,12 @@ const TRANSACTION_EVENTS: usize = 100_000;
 struct Transaction {
     log: Vec<SealedChunk>,
     rows: Vec<(Kind, Tuples)>,
+    /// By their table.
+    facts: BTreeMap<&'static str, Tuples>,
     outbox: Vec<(Topic, SealedChunk)>,
 }
+
+type Entity = (Row, Vec<TradeEvent>, Vec<Fact>);
 
 pub async fn run(database: Database, kafka: Kafka) -> Result<()> {
     let transactions = prepare(&Reader::new(&kafka)?)?;
@@ -79,7 +85,7 @@ pub async fn run(database: Database, kafka: Kafka) -> Result<()> {
 }
 
 fn prepare(reader: &Reader) -> Result<Vec<Transaction>> {
-    let mut entities: HashMap<EntityRef, (Row, Vec<TradeEvent>)> = HashMap::new();
+    let mut entities: HashMap<EntityRef, Entity> = HashMap::new();
     let (mut runs, mut chunk, mut events) = (Vec::<(Transaction, Vec<EntityRef>)>::new(), Chunk::default(), 0);
     let backlog = reader.backlog() as usize;
     ensure!(backlog > 0, "the floor needs a backlog");
@@ -101,7 +107,8 @@ fn prepare(reader: &Reader) -> Result<Vec<Transaction>> {
             Occupied(mut known) => advance(known.get_mut(), row),
             Vacant(new) => {
                 newcomers.push(*new.key());
-                new.insert((row, Vec::new()));
+                let facts = facts_after(None, &row).collect();
+                new.insert((row, Vec::new(), facts));
             }
         }
         Ok(events < backlog)
@@ -115,10 +122,14 @@ fn prepare(reader: &Reader) -> Result<Vec<Transaction>> {
         for entity in newcomers {
             let owner = entities[&entity].0.snapshot.body.parents().owner;
             let owner = owner.map(|owner| entities.get(&owner).context("the backlog lacks a parent")).transpose()?;
-            let lineage = owner.map(|(owner, _)| owner.lineage()).unwrap_or_default();
-            let (row, events) = entities.get_mut(&entity).expect("it was just read");
+            let lineage = owner.map(|(owner, ..)| owner.lineage()).unwrap_or_default();
+            let (row, events, facts) = entities.get_mut(&entity).expect("it was just read");
             row.placement = Arc::new(Placement { lineage: lineage.descend(&row.snapshot), ..Placement::default() });
             transaction.rows[entity.kind as usize].1.push(&*row);
+            for fact in facts {
+                fact.place_mut().into_iter().for_each(|place| *place = lineage.into());
+                transaction.facts.entry(fact.table()).or_default().push(&(entity.id, *fact));
+            }
             messages.push_row(row, events, Some(&row.snapshot.cause));
         }
         Ok(Transaction { outbox: messages.finish().chunks, ..transaction })
@@ -126,7 +137,7 @@ fn prepare(reader: &Reader) -> Result<Vec<Transaction>> {
     runs.into_iter().map(finish).collect()
 }
 
-fn advance((row, events): &mut (Row, Vec<TradeEvent>), mut next: Row) {
+fn advance((row, events, facts): &mut Entity, mut next: Row) {
     if next.snapshot.version <= row.snapshot.version {
         return;
     }
@@ -134,16 +145,29 @@ fn advance((row, events): &mut (Row, Vec<TradeEvent>), mut next: Row) {
         let after = before.after_snapshot(object);
         events.extend(before.events_to(after, Source::TalentSync, &next.snapshot.cause));
         next.detail = Detail::Object(after);
+        facts.extend(facts_after(Some(before), &next));
     }
     *row = next;
 }
 
+fn facts_after(before: Option<Trade>, row: &Row) -> impl Iterator<Item = Fact> {
+    let (at, place) = (row.snapshot.cause.occurred_at, || Place::Unknown(None));
+    row.trade()
+        .into_iter()
+        .flat_map(move |after| Fact::between(before, after, Source::TalentSync, at, &row.snapshot, place))
+}
+
 impl Transaction {
-    async fn write(self, session: &Session, epoch: i64) -> Result<()> {
+    async fn write(mut self, session: &Session, epoch: i64) -> Result<()> {
         session.run("BEGIN").await?;
         for (kind, tuples) in self.rows {
             let columns = Row::blank(kind).names().join(", ");
             tuples.copy(session, &format!("COPY {} ({columns}) FROM STDIN (FORMAT binary)", kind.table())).await?;
+        }
+        for blank in Fact::blanks() {
+            let (table, columns) = (blank.table(), (Id::default(), blank).names().join(", "));
+            let tuples = self.facts.remove(table).unwrap_or_default();
+            tuples.copy(session, &format!("COPY {table} ({columns}) FROM STDIN (FORMAT binary)")).await?;
         }
         let outbox = self.outbox.iter().map(|(topic, chunk)| (Text::from(&*topic.name()), chunk));
         let now = chrono::Utc::now().into();

@@ -12,7 +12,7 @@
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
-use talent_sync_model::aggregate::{CurrencyId, Figures, Group};
+use talent_sync_model::aggregate::{Cell, CurrencyId, Figures, Group};
 use talent_sync_model::amount::Amount;
 use talent_sync_model::change::Change;
 use talent_sync_model::entities::Body;
@@ -53,26 +53,6 @@ fn of_rows<'s, D: differential_dataflow::Data>(
     to_collection(changes, move |change| {
         replace(change.old.as_ref().and_then(view), change.new.as_ref().and_then(view))
     })
-}
-
-/// The smallest group, of which all others are made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-struct Cell {
-    project_id: Id,
-    building_id: Id,
-    rooms: Option<i32>,
-}
-
-impl Cell {
-    fn of(row: &Row) -> Option<Self> {
-        let Body::PropertyObject(object) = &row.snapshot.body else { return None };
-        let rooms = object.rooms.map(|rooms| rooms.0);
-        Some(Self { project_id: row.lineage().project_id?, building_id: object.building_id, rooms })
-    }
-
-    fn groups(self) -> [Group; 2] {
-        [Group::Rooms(self.project_id, self.rooms), Group::Building(self.building_id)]
-    }
 }
 
 /// Whose a project is, and where.

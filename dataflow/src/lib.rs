@@ -15,6 +15,7 @@
 
 mod aggregates;
 mod borders;
+mod by_id;
 mod entity;
 mod geography;
 mod groups;

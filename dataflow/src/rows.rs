@@ -7,7 +7,6 @@
 use std::rc::Rc;
 
 use differential_dataflow::{AsCollection, Hashable};
-use indexmap::IndexMap;
 use talent_sync_model::change::Change;
 use talent_sync_model::history::{Fact, What};
 use talent_sync_model::id::Id;
@@ -15,6 +14,7 @@ use talent_sync_model::input::{Action, Input, Position};
 use talent_sync_model::kind::{EntityRef, Kind};
 use timely::dataflow::operators::Exchange;
 
+use crate::by_id::ById;
 use crate::entity::Entity;
 use crate::parents::Present;
 use crate::steps::{Collection, Step, Stream, each_step};
@@ -25,7 +25,7 @@ pub fn show<'s>(
     parents: Collection<'s, (Id, Present)>,
 ) -> Stream<'s, Rc<Change>> {
     let parents = parents.inner.exchange(|((child, _), _, _)| child.hashed()).as_collection();
-    let mut entities: IndexMap<Id, Entity, foldhash::fast::RandomState> = IndexMap::default();
+    let mut entities = ById::default();
     let mut last = Work::default();
 
     each_step("Rows", inputs, parents, move |step, inputs, parents| {
@@ -39,7 +39,7 @@ pub fn show<'s>(
         while let Some(id) = next_id(inputs, parents) {
             let own_inputs = take_while(&mut inputs, |input| input.entity.id == id);
             let own_parents = take_while(&mut parents, |(child, _)| *child == id);
-            let (name, entity) = (EntityRef { kind, id }, entities.entry(id).or_default());
+            let (name, entity) = (EntityRef { kind, id }, entities.get_or_insert_with(id, Entity::default));
 
             let is_pin = own_inputs.first().is_some_and(|input| matches!(input.action, Action::Pin(_)));
             let change = if is_pin && let Some(before) = last.before(step, id) {

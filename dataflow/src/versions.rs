@@ -11,7 +11,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use differential_dataflow::Hashable;
-use indexmap::IndexMap;
 use talent_sync_model::change::Account;
 use talent_sync_model::event::Snapshot;
 use talent_sync_model::id::{Id, Version};
@@ -21,6 +20,7 @@ use talent_sync_model::revocation::Revocation;
 use timely::dataflow::operators::Exchange;
 use timely::dataflow::operators::vec::Map;
 
+use crate::by_id::ById;
 use crate::steps::{Collection, Stream, each_step, nothing, to_collection};
 
 pub struct Accepted<'s> {
@@ -73,7 +73,7 @@ pub fn accept(inputs: Stream<'_, Input>) -> Accepted<'_> {
 #[derive(Default)]
 struct Guard {
     /// No version means that the only one was revoked.
-    newest: IndexMap<Id, (Option<Version>, Parents), foldhash::fast::RandomState>,
+    newest: ById<(Option<Version>, Parents)>,
     /// The highest version in the history so far, of each entity that live events have overtaken.
     overtaken: foldhash::HashMap<Id, Option<Version>>,
     /// `(entity, event)`
@@ -151,7 +151,7 @@ impl Guard {
         gives_way: impl FnOnce(Option<Version>) -> bool,
         verdicts: &mut Verdicts,
     ) -> bool {
-        let newest = self.newest.entry(entity.id).or_insert_with(|| {
+        let newest = self.newest.get_or_insert_with(entity.id, || {
             verdicts.received.extend(entity.kind.has_children().then_some((entity, 1)));
             Default::default()
         });

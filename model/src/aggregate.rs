@@ -5,9 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::amount::Amount;
 use crate::column::{ColumnVisitor, Use};
+use crate::entities::Body;
 use crate::history::Takings;
 use crate::id::Id;
 use crate::measures::Measures;
+use crate::row::Row;
 
 /// Money in different currencies is never added up. No currency is a group of its own.
 pub type CurrencyId = Option<i16>;
@@ -34,6 +36,26 @@ pub enum Figures {
 
 /// A group's new figures, or `None` if it has no row any more.
 pub type AggregateChange = (Group, Option<Figures>);
+
+/// The smallest group of objects, of which all others are made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Cell {
+    pub project_id: Id,
+    pub building_id: Id,
+    pub rooms: Option<i32>,
+}
+
+impl Cell {
+    pub fn of(row: &Row) -> Option<Self> {
+        let Body::PropertyObject(object) = &row.snapshot.body else { return None };
+        let rooms = object.rooms.map(|rooms| rooms.0);
+        Some(Self { project_id: row.lineage().project_id?, building_id: object.building_id, rooms })
+    }
+
+    pub fn groups(self) -> [Group; 2] {
+        [Group::Rooms(self.project_id, self.rooms), Group::Building(self.building_id)]
+    }
+}
 
 impl Group {
     /// A row of each relation, to visit for its columns' names and types.
