@@ -143,7 +143,7 @@ impl Rounds {
 
 fn records<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Records {
     let mut records = Records::default();
-    rows.into_iter().for_each(|row| records.push(row.snapshot.id, row));
+    rows.into_iter().for_each(|row| records.push(row));
     records
 }
 
