@@ -1,6 +1,8 @@
-//! What others see of the job over HTTP: the handbook for PIN's services, and status and metrics for operators.
+//! What others see of the job over HTTP: the handbook for PIN's services, the console, and status and metrics.
 
 pub mod access;
+pub mod advice;
+mod console;
 mod gauges;
 mod handbook;
 pub mod http;

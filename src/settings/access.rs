@@ -68,6 +68,11 @@ fn given(setting: &Option<String>) -> Option<&str> {
 }
 
 impl AccessSettings {
+    pub fn trust_secret(&mut self, secret: &str, issuer: &str, audience: &str) {
+        [self.jwt_secret, self.jwt_issuer, self.jwt_audience] =
+            [secret, issuer, audience].map(|text| Some(text.into()));
+    }
+
     /// `None` when no key is set.
     pub async fn access(&self) -> Result<Option<Access>> {
         let url = |url| self.checked_url(url).map(JwksSource::Url).map(KeySource::Jwks);

@@ -1,6 +1,6 @@
 //! Settings that every command takes, each as a flag and as a `TALENT_SYNC_*` variable.
 
-mod access;
+pub mod access;
 pub mod cluster;
 pub mod talent;
 

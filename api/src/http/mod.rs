@@ -2,6 +2,7 @@
 
 mod archive;
 mod connections;
+mod console;
 mod health;
 mod lookup;
 mod openapi;
@@ -25,8 +26,11 @@ use tokio::net::TcpListener;
 use tokio::sync::{Mutex, Semaphore, watch};
 use utoipa_axum::router::OpenApiRouter;
 
+pub use self::console::PERMISSION as CONSOLE_PERMISSION;
 use self::problem::Problem;
 use crate::access::Access;
+use crate::console::pool::Pool;
+use crate::console::samples::Samples;
 use crate::handbook::{Handbook, Tables};
 use crate::metrics::Metrics;
 use crate::status::Status;
@@ -42,6 +46,8 @@ pub struct Api {
     /// With when its reading began. `None` in its place if that failed.
     status: Mutex<Option<(Instant, Option<Status>)>>,
     handbook: Handbook,
+    console_pool: Pool,
+    samples: Samples,
     /// Without it, protected routes refuse everyone.
     access: Option<Access>,
     client_timeout: Duration,
@@ -56,6 +62,8 @@ pub struct Api {
 impl Api {
     pub fn new(database: Database, has_brokers: bool, access: Option<Access>, client_timeout: Duration) -> Arc<Self> {
         Arc::new(Self {
+            console_pool: Pool::new(database.clone()),
+            samples: Samples::default(),
             database,
             session: Mutex::default(),
             status: Mutex::default(),
@@ -71,7 +79,14 @@ impl Api {
     }
 
     pub async fn serve(self: Arc<Self>, listener: TcpListener) -> Infallible {
-        let routes = [lookup::routes(), resolve::routes(), archive::routes(), sync_state::routes(), health::routes()];
+        let routes = [
+            lookup::routes(),
+            resolve::routes(),
+            archive::routes(),
+            sync_state::routes(),
+            console::routes(),
+            health::routes(),
+        ];
         let wrong_method = "This route takes another method; see the Allow header.";
         let routes = openapi::described(routes.into_iter().fold(Routes::new(), Routes::merge))
             .fallback(async || Problem::new(StatusCode::NOT_FOUND, "There is no such route; see /openapi.json."))
@@ -80,7 +95,11 @@ impl Api {
             .with_state(self.clone());
         let follow = async {
             _ = self.is_migrated.subscribe().wait_for(|is_migrated| *is_migrated).await;
-            self.handbook.follow(&self.database).await
+            tokio::select! {
+                never = self.handbook.follow(&self.database) => never,
+                // Without a key nobody could see the samples.
+                never = self.samples.follow(&self.console_pool, || self.recent_survey()), if self.access.is_some() => never,
+            }
         };
         tokio::select! {
             never = follow => never,
@@ -88,9 +107,13 @@ impl Api {
         }
     }
 
+    fn recent_survey(&self) -> Option<Arc<Survey>> {
+        self.surveys.get().map(|surveys| surveys.borrow().clone()).filter(|survey| survey.is_recent())
+    }
+
     /// `None` when no brokers are set.
     fn is_kafka_up(&self) -> Option<bool> {
-        self.has_brokers.then(|| self.surveys.get().is_some_and(|surveys| surveys.borrow().is_recent()))
+        self.has_brokers.then(|| self.recent_survey().is_some())
     }
 
     fn kafka_state(&self) -> &'static str {

@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use axum::http::Uri;
+use uuid::Uuid;
 
 use super::problem::Problem;
 
@@ -49,6 +50,22 @@ impl Parameter<String> {
             })
         };
         self.value.as_ref().map(parse).transpose()
+    }
+
+    pub fn uuid(&self) -> Result<Option<Uuid>, Problem> {
+        let parse = |text: &String| text.trim().parse().map_err(|_| Problem::invalid(self.name, "must be a UUID"));
+        self.value.as_ref().map(parse).transpose()
+    }
+
+    /// The one of `choices` whose name was given, in any letter case.
+    pub fn choice<T: Copy>(&self, choices: &[T], name: impl Fn(T) -> &'static str) -> Result<Option<T>, Problem> {
+        let find = |text: &String| {
+            choices.iter().copied().find(|choice| name(*choice).eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
+                let names: Vec<_> = choices.iter().copied().map(&name).collect();
+                Problem::invalid(self.name, format!("must be one of {}", names.join(", ")))
+            })
+        };
+        self.value.as_ref().map(find).transpose()
     }
 
     pub fn text(&self, max_chars: usize) -> Result<&str, Problem> {

@@ -36,6 +36,10 @@ impl Problem {
         Self { parameter: self.parameter, ..Self::new(status, self.detail) }
     }
 
+    pub fn status(&self) -> StatusCode {
+        StatusCode::from_u16(self.status).expect("it was made from a status code")
+    }
+
     pub fn unavailable(detail: &str) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
     }
@@ -43,7 +47,7 @@ impl Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.status).expect("it was made from a status code");
+        let status = self.status();
         let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], axum::Json(self)).into_response();
         let (name, value) = match status {
             StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),

@@ -1,6 +1,5 @@
 //! `dead-letters list|show|replay|dismiss`
 
-mod advice;
 mod mend;
 mod query;
 
@@ -9,6 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::{Subcommand, value_parser};
 use serde_json::json;
+use talent_sync_api::advice::advice;
 use talent_sync_clients::postgres::Session;
 use talent_sync_model::labels::{Label, LetterState};
 
@@ -87,7 +87,7 @@ async fn list(session: &Session, filter: &Filter, state: StateFilter, limit: i64
 async fn show(session: &Session, id: i64, json: bool) -> Result<()> {
     let found = query::with_raw(session, &[id]).await?.pop();
     let (letter, raw) = found.with_context(|| format!("there is no dead letter {id}"))?;
-    let (why, next) = advice::advice(&letter);
+    let (why, next) = advice(id, letter.code, letter.entity_id.as_deref(), letter.is_rejection);
     let next = if letter.state == LetterState::Open { next } else { "Nothing: it is closed.".into() };
     if json {
         let mut value = json!(letter);

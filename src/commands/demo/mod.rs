@@ -1,22 +1,26 @@
 //! `demo`
 
+mod past;
 mod postgres;
+mod sign_in;
 mod story;
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use chrono::Utc;
 use clap::Args;
 use rdkafka::mocking::MockCluster;
 use talent_sync_clients::postgres::Session;
 use talent_sync_model::kind::Kind;
 use talent_sync_sinks::messages::Topic;
+use tokio::net::TcpListener;
 use tokio::signal::unix::SignalKind;
 
 use self::postgres::PrivatePostgres;
 use self::story::Story;
-use super::run::{Run, listen};
+use super::run::{DEFAULT_LISTEN, Run, listen};
 use crate::settings::Settings;
 use crate::terminal::say;
 use crate::threads;
@@ -66,14 +70,19 @@ impl Demo {
             kind_of(broker.is_some(), "in this process")
         )?;
 
-        let listener = listen(&settings).await?;
-        let metrics = listener.as_ref().map(|listener| listener.local_addr()).transpose()?;
-        let story = Story { settings: settings.clone(), session, seed, metrics, duration: self.duration };
+        let listener = match settings.listen {
+            Some(_) => listen(&settings).await?.context("a chosen address is bound")?,
+            // The demo prints its links, so any port will do.
+            None => TcpListener::bind(&[DEFAULT_LISTEN, SocketAddr::new(DEFAULT_LISTEN.ip(), 0)][..]).await?,
+        };
+        let address = listener.local_addr()?;
+        let console = sign_in::link(address, &mut settings.access).await?;
+        let story = Story { settings: settings.clone(), session, seed, address, console, duration: self.duration };
         let story = async {
             let _stop_the_job = interrupt.clone().drop_guard();
             interrupt.run_until_cancelled(threads::spawn("story", async move || story.tell().await)).await.transpose()
         };
-        let job = Run::default().run_until(settings, listener, interrupt.clone());
+        let job = Run::default().run_until(settings, Some(listener), interrupt.clone());
         tokio::try_join!(story, job).map(drop)
     }
 }

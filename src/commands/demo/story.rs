@@ -4,18 +4,23 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use serde_json::Value;
 use talent_sync_clients::postgres::{Params, Session};
 use talent_sync_model::id::Id;
 use talent_sync_model::kind::Kind;
+use talent_sync_model::labels::Label;
+use talent_sync_model::letter::Code;
 use talent_sync_sinks::messages::Topic;
 use talent_sync_sources::generate::{Building, Generator};
 
+use super::past;
 use crate::commands::generate::Talent;
 use crate::settings::Settings;
 use crate::terminal::{say, table};
 
 const OBJECTS: u64 = 5_000;
 const LATE_FLATS: u64 = 120;
+const ORPHANED_FLATS: u64 = 18;
 const NEWS_EVERY: Duration = Duration::from_millis(200);
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -23,7 +28,9 @@ pub struct Story {
     pub settings: Settings,
     pub session: Session,
     pub seed: u64,
-    pub metrics: Option<SocketAddr>,
+    pub address: SocketAddr,
+    /// The console's link.
+    pub console: String,
     pub duration: Option<Duration>,
 }
 
@@ -34,9 +41,9 @@ impl Story {
         generator.follow_real_clock();
         let mut generator = generator.with_handbook(100);
 
-        let catalogue: Vec<_> = generator.by_ref().collect();
+        let catalogue = past::year(&mut generator)?;
         say!(
-            "\n1. Talent sends its handbook and {OBJECTS} flats as {} events, some repeated or out of order.",
+            "\n1. Talent sends its handbook and a year in the life of {OBJECTS} flats\n   as {} events, some repeated or out of order.",
             catalogue.len()
         )?;
         talent.send(&catalogue)?;
@@ -87,24 +94,42 @@ impl Story {
                        FROM chessboard.projects WHERE city_id = $1 LIMIT 5";
         self.show(renamed, &[&city_id]).await?;
 
+        self.add_everyday_trouble(&mut talent, &mut generator).await?;
         self.show_how_to_query()?;
+        // The CRM settles a flat that Talent has sold under its hold, once there was time to see that.
+        let release = "UPDATE chessboard.property_objects SET pin_status = NULL WHERE id = ANY(ARRAY(
+                           SELECT entity_id::uuid FROM sync.dead_letters
+                           WHERE state = 'Open' AND code = $1 AND opened_at < now() - interval '2 minutes'))";
         let started = Instant::now();
         while self.duration.is_none_or(|duration| started.elapsed() < duration) {
             talent.send(&[generator.news()])?;
+            self.session.execute(release, &[&Code::HoldConflict.as_str()]).await?;
             tokio::time::sleep(NEWS_EVERY).await;
         }
         Ok(())
     }
 
+    /// For the console to show: holds, flats whose building never comes, and a status that nobody knows.
+    async fn add_everyday_trouble(&self, talent: &mut Talent, generator: &mut Generator) -> Result<()> {
+        let hold = "UPDATE chessboard.property_objects
+                    SET pin_status = CASE WHEN random() < 0.6 THEN 'Reserved' ELSE 'Booked' END
+                    WHERE status = 'Free' AND random() < 0.04";
+        self.session.execute(hold, &[]).await?;
+        let mut flats = generator.building(ORPHANED_FLATS).flats;
+        let mut strange: Value = serde_json::from_str(&flats[0].json)?;
+        strange["payload"]["status"] = "on_auction".into();
+        flats[0].json = strange.to_string();
+        talent.send(&flats)
+    }
+
     fn show_how_to_query(&self) -> Result<()> {
         let (brokers, prefix) = (self.settings.brokers.as_deref().unwrap_or_default(), &self.settings.topic_prefix);
-        say!("\nPrices now keep changing and flats keep selling. Look, in another terminal:\n")?;
+        say!("\nPrices now keep changing and flats keep selling. Watch them in the console:\n\n  {}", self.console)?;
+        say!("\nOr look in another terminal:\n")?;
         say!("  {} -c 'TABLE analytics.project_aggregates'", self.settings.database()?.psql_command())?;
         say!("  kcat -C -b {brokers} -t {prefix}{}", Topic::PriceChanged.name())?;
-        if let Some(address) = self.metrics {
-            say!("  curl -G http://{address}/api/v1/handbook/cities --data-urlencode search=орел")?;
-            say!("  curl http://{address}/metrics")?;
-        }
+        say!("  curl -G http://{}/api/v1/handbook/cities --data-urlencode search=орел", self.address)?;
+        say!("  curl http://{}/metrics", self.address)?;
         if self.duration.is_none() {
             say!("\nCtrl-C stops the demo.")?;
         }

@@ -31,7 +31,7 @@ use crate::settings::Settings;
 use crate::settings::cluster::ClusterSettings;
 use crate::threads;
 
-const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8480);
+pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8480);
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(8);
 const KAFKA_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3);
@@ -84,7 +84,7 @@ impl Run {
         if let Some(listener) = listener {
             tracing::info!(address = %listener.local_addr()?, "serving /metrics, /health and the API");
             if !has_key {
-                tracing::info!("no --jwks-url or other key: resolve and the admin routes refuse everyone");
+                tracing::info!("no --jwks-url or other key: the console, resolve and the admin routes refuse everyone");
             }
             tokio::spawn(api.clone().serve(listener));
         }

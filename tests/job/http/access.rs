@@ -4,11 +4,14 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use super::*;
 
-const PROTECTED: [(&str, &str, &str); 4] = [
+const PROTECTED: [(&str, &str, &str); 7] = [
     ("POST", RESOLVE, "handbook.resolve"),
     ("POST", "/api/v1/admin/handbook/cities/1/archive", "handbook.entries.manage"),
     ("POST", "/api/v1/admin/handbook/cities/1/restore", "handbook.entries.manage"),
     ("GET", "/api/v1/admin/handbook/sync-state", "handbook.entries.manage"),
+    ("GET", "/api/v1/console/market", "chessboard.console.read"),
+    ("GET", "/api/v1/console/projects/1aaaaaaa-0000-4000-8000-000000000001/prices", "chessboard.console.read"),
+    ("GET", "/api/v1/console/operations", "chessboard.console.read"),
 ];
 
 fn attempt(job: &Job, token: Option<&str>, method: &str, path: &str) -> (u16, String) {
@@ -19,7 +22,7 @@ fn attempt(job: &Job, token: Option<&str>, method: &str, path: &str) -> (u16, St
 #[test]
 fn each_protected_route_refuses_every_token_but_a_valid_one_with_its_permission() {
     let world = World::without_kafka();
-    let job = serving(&world, &cities(&["Орёл"]));
+    let job = serving(&world, &parents_and(cities(&["Орёл"])));
     let now = chrono::Utc::now().timestamp();
     let parts = [json!({"alg": "none", "typ": "JWT"}), claims(json!({}))];
     let unsigned = parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()) + ".").concat();

@@ -1,7 +1,8 @@
-//! The handbook's HTTP API, as front ends, services and administrators call it.
+//! The HTTP API and the console, as front ends, services and administrators call it.
 
 mod access;
 mod admin;
+mod console;
 mod keys;
 mod limits;
 mod lookup;
@@ -40,7 +41,7 @@ fn wait_for_status(job: &Job, path: &str, status: u16) {
 fn claims(changes: Value) -> Value {
     let mut claims = json!({
         "iss": PARTIES[1], "aud": PARTIES[3], "sub": "admin-7", "exp": chrono::Utc::now().timestamp() + 600,
-        "permissions": ["handbook.resolve", "handbook.entries.manage"],
+        "permissions": ["handbook.resolve", "handbook.entries.manage", "chessboard.console.read"],
     });
     let all = claims.as_object_mut().unwrap();
     all.extend(changes.as_object().unwrap().clone());

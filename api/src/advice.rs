@@ -1,16 +1,14 @@
-//! What each code means, and what an operator can do about it.
+//! What each code of a dead letter means, and what an operator can do about it.
 
 use talent_sync_model::letter::Code;
 
-use super::query::Letter;
-
-/// Why the letter opened, and what to do next.
-pub fn advice(letter: &Letter) -> (&'static str, String) {
-    let (id, entity) = (letter.id, letter.entity_id.as_deref().unwrap_or_default());
+/// Why the letter opened, and what to do next. A rejection is a record that was turned away whole.
+pub fn advice(id: i64, code: Code, entity_id: Option<&str>, is_rejection: bool) -> (&'static str, String) {
+    let entity = entity_id.unwrap_or_default();
     let (replay, dismiss) =
         (format!("`talent-sync dead-letters replay {id}`"), format!("`talent-sync dead-letters dismiss {id}`"));
-    match letter.code {
-        Code::SchemaMismatch | Code::HandbookSchemaMismatch if letter.entity_id.is_none() => (
+    match code {
+        Code::SchemaMismatch | Code::HandbookSchemaMismatch if entity_id.is_none() => (
             "The record is not an event of any entity that can be told, so none of it was applied.",
             format!("Find out whose it was, and have it sent or imported in the right form. Then run {dismiss}."),
         ),
@@ -44,7 +42,7 @@ pub fn advice(letter: &Letter) -> (&'static str, String) {
                 "Ask Talent whether the sale was cancelled. If it was, run {replay} to accept the newest status.\n  If not, {dismiss}."
             ),
         ),
-        Code::GeoMismatch if letter.is_rejection => (
+        Code::GeoMismatch if is_rejection => (
             "The city and its own region name different countries, so none of the event was applied.",
             "Have Talent correct the city. A valid snapshot of this version or a later one closes this.".into(),
         ),
