@@ -76,6 +76,14 @@ LEFT JOIN handbook.regions r ON r.id = a.region_id
 LEFT JOIN handbook.countries n ON n.id = r.country_id
 LEFT JOIN handbook.currencies c ON c.id = a.currency_id;
 
+-- The rebuild fills in dropped_price from the log. PIN may have dropped a price that is not logged yet.
+SET LOCAL talent_sync.writer = on;
+UPDATE chessboard.property_objects o SET dropped_price = c.old_local_price
+FROM (SELECT DISTINCT ON (object_id) object_id, old_local_price FROM sync.pin_changes
+      WHERE old_uses_local_price ORDER BY object_id, id DESC) c
+WHERE o.id = c.object_id AND o.price IS NULL;
+RESET talent_sync.writer;
+
 -- Finds recent cuts. It holds no first price, so a first load adds next to nothing to it.
 CREATE INDEX price_cuts ON analytics.price_history (occurred_at) WHERE price < old_price;
 
