@@ -7,46 +7,29 @@ use uuid::Uuid;
 
 use crate::harness::*;
 
-/// The guide's block that starts with this comment.
 fn sql(name: &str) -> &'static str {
-    let guide = include_str!("../../docs/crm.md");
-    let start = guide.find(&format!("```sql\n-- {name}\n")).unwrap_or_else(|| panic!("no block {name}"));
-    guide[start..].split("```").nth(1).unwrap().strip_prefix("sql").unwrap()
+    sql_block(include_str!("../../docs/crm.md"), name)
 }
 
-/// A catalogue with the guide's roles, which belong to the whole server and so get unique names.
+/// A catalogue with the guide's role.
 struct Guide {
     world: World,
+    role: String,
 }
 
 impl Guide {
     fn new() -> Self {
         let world = World::without_kafka();
         world.import(&parents_and((1..=20).map(|number| object(number, 1))));
-        let guide = Self { world };
-        for block in ["Grants for PIN's CRM", "Grants for an analyst"] {
-            guide.world.sql(
-                &sql(block).replace("pin_writer", &guide.role("writer")).replace("pin_analyst", &guide.role("analyst")),
-            );
-        }
-        guide
+        let role = format!("{}_writer", world.name);
+        world.sql(&sql("Grants for PIN's CRM").replace("pin_writer", &role));
+        Self { world, role }
     }
 
-    fn role(&self, name: &str) -> String {
-        format!("{}_{name}", self.world.name)
-    }
-
-    fn connect_as(&self, role: &str) -> Client {
+    fn connect(&self) -> Client {
         let mut client = self.world.connect();
-        client.batch_execute(&format!("SET ROLE {}", self.role(role))).unwrap();
+        client.batch_execute(&format!("SET ROLE {}", self.role)).unwrap();
         client
-    }
-}
-
-impl Drop for Guide {
-    fn drop(&mut self) {
-        let roles = format!("{}, {}", self.role("writer"), self.role("analyst"));
-        _ = self.world.connect().batch_execute(&format!("DROP OWNED BY {roles}; DROP ROLE {roles}"));
     }
 }
 
@@ -67,7 +50,7 @@ fn go_on(client: &mut Client, step: &str, number: u32, ticket: Ticket) -> bool {
 #[test]
 fn of_agents_who_race_for_a_flat_exactly_one_wins() {
     let (guide, start) = (Guide::new(), Barrier::new(4));
-    let agents: Vec<_> = (0..4).map(|_| guide.connect_as("writer")).collect();
+    let agents: Vec<_> = (0..4).map(|_| guide.connect()).collect();
     let mut won: Vec<u32> = std::thread::scope(|scope| {
         let race = |mut agent: Client| {
             let start = &start;
@@ -84,7 +67,7 @@ fn of_agents_who_race_for_a_flat_exactly_one_wins() {
 #[test]
 fn only_the_holder_books_sells_or_releases_and_not_over_talents_sale() {
     let guide = Guide::new();
-    let (world, crm) = (&guide.world, &mut guide.connect_as("writer"));
+    let (world, crm) = (&guide.world, &mut guide.connect());
     let lapsed = hold(crm, 1).unwrap();
     assert!(go_on(crm, "Release", 1, lapsed));
     let ticket = hold(crm, 1).unwrap();
@@ -114,16 +97,9 @@ fn only_the_holder_books_sells_or_releases_and_not_over_talents_sale() {
 #[test]
 fn the_grants_allow_no_more_than_they_say() {
     let guide = Guide::new();
-    let is_denied = |role, statement: &str| {
-        guide.connect_as(role).batch_execute(statement).is_err_and(|error| error.code().unwrap().code() == "42501")
+    let is_denied = |statement: &str| {
+        guide.connect().batch_execute(statement).is_err_and(|error| error.code().unwrap().code() == "42501")
     };
-    assert!(is_denied("writer", &update_object(1, "floor = 1")) && is_denied("writer", "TABLE sync.log"));
-    assert!(
-        is_denied("analyst", &update_object(1, "description = 'x'")) && is_denied("analyst", "TABLE sync.dead_letters")
-    );
-    assert!(is_denied("analyst", "SELECT legal_info FROM chessboard.projects"));
-    let report =
-        "SELECT p.name, a.* FROM analytics.project_aggregates a JOIN chessboard.projects p ON p.id = a.project_id;
-                  TABLE chessboard.property_objects";
-    guide.connect_as("analyst").batch_execute(report).unwrap();
+    assert!(is_denied(&update_object(1, "floor = 1")) && is_denied("TABLE sync.log"));
+    guide.connect().batch_execute("TABLE analytics.projects; TABLE chessboard.property_objects").unwrap();
 }

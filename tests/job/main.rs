@@ -3,6 +3,7 @@
 mod harness;
 mod model;
 
+mod analytics;
 mod bench;
 mod cluster;
 mod commands;

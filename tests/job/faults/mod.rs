@@ -74,6 +74,7 @@ fn a_cluster_loses_and_doubles_nothing_whatever_fails() {
     let (found, expected) = (stored::view(&world, |topic| published(&world, topic)), traffic.model.view());
     assert_eq!(found.rows, expected.rows);
     assert_eq!(found.aggregates, expected.aggregates);
+    assert_eq!(found.prices, expected.prices);
     assert_eq!(found.open_letters, expected.open_letters);
     assert_eq!(found.events, expected.events);
     let changes: usize = expected.events.values().map(Vec::len).sum();

@@ -1,5 +1,6 @@
 //! Talent's events, with small numbers for ids. Each names parent number 1 unless told otherwise.
 
+use chrono::NaiveDate;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -84,6 +85,11 @@ impl Event {
     /// Occurs this many minutes after the other events.
     pub fn at(mut self, minutes: u32) -> Self {
         self.value["occurredAt"] = json!(format!("2026-03-01T{}:{:02}:00Z", 10 + minutes / 60, minutes % 60));
+        self
+    }
+
+    pub fn on(mut self, day: NaiveDate) -> Self {
+        self.value["occurredAt"] = json!(format!("{day}T00:00:00Z"));
         self
     }
 

@@ -241,8 +241,13 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
-        let drop_database = format!("DROP DATABASE {} WITH (FORCE)", self.name);
-        _ = Client::connect(&self.server_url, NoTls).and_then(|mut server| server.batch_execute(&drop_database));
+        let Ok(mut server) = Client::connect(&self.server_url, NoTls) else { return };
+        _ = server.batch_execute(&format!("DROP DATABASE {} WITH (FORCE)", self.name));
+        // Roles belong to the whole server, so a test names its own after its database.
+        let roles = "SELECT format('DROP ROLE %I', rolname) FROM pg_roles WHERE starts_with(rolname, $1)";
+        for role in server.query(roles, &[&self.name]).unwrap_or_default() {
+            _ = server.batch_execute(role.get(0));
+        }
     }
 }
 
@@ -254,6 +259,12 @@ pub fn file(bytes: &[u8]) -> NamedTempFile {
     let mut file = NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
     file
+}
+
+/// The block of a guide that starts with this comment.
+pub fn sql_block<'a>(guide: &'a str, name: &str) -> &'a str {
+    let start = guide.find(&format!("```sql\n-- {name}\n")).unwrap_or_else(|| panic!("no block {name}"));
+    guide[start..].split("```").nth(1).unwrap().strip_prefix("sql").unwrap()
 }
 
 /// Each message's payload, as the named fields joined by spaces.

@@ -239,8 +239,7 @@ impl Handbook {
 
     /// A project's `region_id`, `country_name`, `region_name`, `city_name` and `currency_code`.
     pub fn geography(&self, country: u32, city: Option<u32>, currency: Option<u32>) -> String {
-        let city = city.and_then(|city| self.row((CITY, city)));
-        let region_id = city.and_then(|city| city.region_id());
+        let (region_id, city) = (self.region_of(city), city.and_then(|city| self.row((CITY, city))));
         let cells = [
             region_id.map(|id| id.to_string()),
             self.row((COUNTRY, country)).map(|country| format!("n{}", country.name)),
@@ -249,6 +248,10 @@ impl Handbook {
             currency.and_then(|id| self.row((CURRENCY, id))).map(|currency| format!("C{}", currency.code)),
         ];
         cells.map(|cell| cell.unwrap_or("-".into())).join(" ")
+    }
+
+    pub fn region_of(&self, city: Option<u32>) -> Option<u32> {
+        self.row((CITY, city?))?.region_id()
     }
 
     pub fn show_in(&self, view: &mut View) {

@@ -2,12 +2,15 @@
 //!
 //! It keeps every accepted snapshot, and works the rows out from scratch when asked.
 
+pub mod analytics;
 pub mod handbook;
+pub mod market;
 pub mod scenario;
 pub mod stored;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::analytics::Ledger;
 use self::handbook::{Handbook, HandbookOp};
 use crate::harness::{BUILDING, COUNTRY, DEVELOPER, LAYOUT, LAYOUT_GROUP, OBJECT, PROJECT, TENANT, id};
 
@@ -26,12 +29,20 @@ pub struct Snapshot {
     /// Whole units. 0 is no price.
     pub price: u64,
     pub area: Option<u64>,
+    pub rooms: Option<u32>,
+    /// When it occurred, counted from [`scenario::FIRST_DAY`].
+    pub day: u32,
     /// A project's.
     pub country: u32,
     pub city: Option<u32>,
 }
 
 impl Snapshot {
+    /// Versions mostly rise with time, so that late events are not all stale. Some events share a day.
+    pub fn delay(&mut self, time: i64, events_a_version: i64) {
+        (self.version, self.day) = (self.version + time / events_a_version, time as u32 / 4 * 3);
+    }
+
     pub fn parents(&self) -> Vec<Key> {
         match self.key.0 {
             DEVELOPER => vec![],
@@ -69,6 +80,10 @@ impl Flat {
     fn status(&self) -> &'static str {
         self.pin_status.unwrap_or(self.talent_status)
     }
+
+    fn source(&self) -> &'static str {
+        if self.pin_status.is_some() { "Crm" } else { "TalentSync" }
+    }
 }
 
 /// What the model and the product must agree on, as lines of text.
@@ -77,7 +92,11 @@ pub struct View {
     pub rows: BTreeSet<String>,
     /// Each listed object's price and status events, in order.
     pub events: BTreeMap<String, Vec<String>>,
+    /// Each line starts with its level.
     pub aggregates: BTreeSet<String>,
+    /// Both are sorted. A sale's line ends with its project and currency.
+    pub prices: Vec<String>,
+    pub sales: Vec<String>,
     pub waits: BTreeSet<String>,
     pub open_letters: BTreeSet<String>,
 }
@@ -92,6 +111,7 @@ pub struct Model {
     waits: BTreeMap<Key, (&'static str, usize)>,
     deadlines: Vec<Key>,
     pub handbook: Handbook,
+    pub ledger: Ledger,
 }
 
 impl Model {
@@ -106,10 +126,10 @@ impl Model {
                 if is_sold || flat.talent_status == "Hidden" && is_hold(new) && !is_hold(flat.pin_status) {
                     return false;
                 }
-                self.change(number, "Crm", |flat| flat.pin_status = new);
+                self.change(number, "Crm", None, |flat| flat.pin_status = new);
             }
             Op::LocalPrice(number, _) if self.shown((OBJECT, number)).is_none() => return false,
-            Op::LocalPrice(number, new) => self.change(number, "Crm", |flat| {
+            Op::LocalPrice(number, new) => self.change(number, "Crm", None, |flat| {
                 if std::mem::replace(&mut flat.local_price, new) != new {
                     flat.price = new.unwrap_or(flat.talent_price);
                 }
@@ -118,13 +138,14 @@ impl Model {
             Op::Claim(number, false) if !self.claims.remove(&number) => return false,
             Op::Claim(..) => {}
             Op::AcceptStatus(number) => {
-                self.change(number, "TalentSync", |flat| flat.talent_status = flat.reported_status)
+                self.change(number, "TalentSync", None, |flat| flat.talent_status = flat.reported_status)
             }
             Op::Deadline(parent) => self.deadlines.push(parent),
             Op::Handbook(op) => self.handbook.push(op),
         }
         let received = self.accepted.keys().filter(|key| key.0 == DEVELOPER).map(|key| key.1);
         self.admitted.extend(received.filter(|number| !self.claims.contains(number)));
+        self.place_sales();
         true
     }
 
@@ -135,14 +156,12 @@ impl Model {
         }
         accepted.push(*snapshot);
         let (OBJECT, number) = snapshot.key else { return };
-        let Snapshot { status, price, .. } = *snapshot;
-        self.flats.entry(number).or_insert(Flat {
-            talent_status: status,
-            talent_price: price,
-            price,
-            ..Flat::default()
-        });
-        self.change(number, "TalentSync", |flat| {
+        let Snapshot { status, price, day, .. } = *snapshot;
+        if accepted.len() == 1 {
+            self.flats.insert(number, Flat { talent_status: status, talent_price: price, price, ..Flat::default() });
+            self.enter(number, None, "TalentSync", Some(day));
+        }
+        self.change(number, "TalentSync", Some(day), |flat| {
             flat.reported_status = status;
             if flat.talent_status != "Sold" || flat.pin_status.is_some() {
                 flat.talent_status = status;
@@ -153,22 +172,23 @@ impl Model {
         });
     }
 
-    fn change(&mut self, number: u32, actor: &str, change: impl FnOnce(&mut Flat)) {
+    fn change(&mut self, number: u32, actor: &str, day: Option<u32>, change: impl FnOnce(&mut Flat)) {
         let Some(flat) = self.flats.get_mut(&number) else { return };
-        let (old_price, old_status) = (flat.price, flat.status());
+        let old = flat.clone();
         change(flat);
-        if flat.price != old_price {
-            flat.events.push(format!("{} {} {actor}", money(old_price), money(flat.price)));
+        if flat.price != old.price {
+            flat.events.push(format!("{} {} {actor}", money(old.price), money(flat.price)));
         }
-        if flat.status() != old_status {
-            let source = if flat.pin_status.is_some() { "Crm" } else { "TalentSync" };
-            flat.events.push(format!("{old_status} {} {source}", flat.status()));
+        if flat.status() != old.status() {
+            flat.events.push(format!("{} {} {}", old.status(), flat.status(), flat.source()));
         }
+        self.enter(number, Some(&old), actor, day);
     }
 
     /// Waits begin and end with commits.
     pub fn commit(&mut self) {
         self.handbook.commit();
+        self.note_moves();
         let is_received = |parent: &Key| self.accepted.contains_key(parent) || self.handbook.has_received(parent);
         let named = self.accepted.values().flat_map(|snapshots| snapshots.last().unwrap().parents());
         let mut children = BTreeMap::new();
@@ -214,6 +234,7 @@ impl Model {
     pub fn view(&self) -> View {
         let mut view = View::default();
         self.handbook.show_in(&mut view);
+        self.show_analytics_in(&mut view);
         for (&key, shown) in self.accepted.keys().filter_map(|key| Some((key, self.shown(*key)?))) {
             let (developer, project) = (self.ancestor(key, DEVELOPER).unwrap(), self.ancestor(key, PROJECT));
             let tenant = developer.inherited.map_or(name(developer.key), |tenant| id(TENANT, tenant));
@@ -231,7 +252,6 @@ impl Model {
                 view.events.extend((!flat.events.is_empty()).then(|| (name(key), flat.events.clone())));
             }
             view.rows.insert(row);
-            view.aggregates.extend((key.0 == PROJECT).then(|| self.aggregates(key)));
         }
         for (&parent, (state, children)) in &self.waits {
             view.waits.insert(format!("{} {state} {children}", name(parent)));
@@ -251,34 +271,6 @@ impl Model {
         view.open_letters
             .extend(barred.map(|number| format!("{} CHESSBOARD_DEVELOPER_TALENT_DUPLICATE", id(DEVELOPER, *number))));
         view
-    }
-
-    fn aggregates(&self, project: Key) -> String {
-        let is_inside =
-            |number: &u32| self.ancestor((OBJECT, *number), PROJECT).is_some_and(|found| found.key == project);
-        let flats: Vec<_> = self.flats.iter().filter(|(number, _)| is_inside(number)).collect();
-        let counts = ["Free", "Reserved", "Booked", "Sold", "Hidden"]
-            .map(|status| flats.iter().filter(|(_, flat)| flat.status() == status).count());
-        let free = flats.iter().filter(|(_, flat)| flat.status() == "Free");
-        let free: Vec<_> =
-            free.map(|(number, flat)| (flat.price, self.shown((OBJECT, **number)).unwrap().area)).collect();
-        let (prices, areas) =
-            (free.iter().map(|free| free.0).filter(|price| *price > 0), free.iter().filter_map(|free| free.1));
-        let ends =
-            [prices.clone().min(), prices.max(), areas.clone().min(), areas.max()].map(|end| end.map(|end| end * 100));
-        let priced = free.iter().filter(|(price, area)| *price > 0 && *area > Some(0));
-        let (price_sum, area_sum) = priced.fold((0, 0), |sums, (price, area)| (sums.0 + price, sums.1 + area.unwrap()));
-        let average = (area_sum > 0).then(|| (price_sum * 1_000 / area_sum + 5) / 10);
-        let amounts = ends
-            .into_iter()
-            .chain([average])
-            .map(|cents| cents.map_or("-".into(), |cents| format!("{}.{:02}", cents / 100, cents % 100)));
-        [name(project)]
-            .into_iter()
-            .chain(counts.map(|count| count.to_string()))
-            .chain(amounts)
-            .collect::<Vec<_>>()
-            .join(" ")
     }
 }
 

@@ -1,5 +1,6 @@
 //! Random histories over so few ids that they collide, move and arrive in every order.
 
+use chrono::{Days, NaiveDate};
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
@@ -14,12 +15,15 @@ use super::handbook::{self, HandbookOp};
 use super::{Key, Op, Snapshot, name};
 use crate::harness::*;
 
-const PARENTS: std::ops::RangeInclusive<u32> = 1..=3;
+/// Years before the tests run, so that a time of Talent's is told from one of PIN's.
+pub const FIRST_DAY: NaiveDate = NaiveDate::from_ymd_opt(2020, 1, 1).unwrap();
+pub const DAYS: u32 = 1_500;
+pub const PARENTS: std::ops::RangeInclusive<u32> = 1..=3;
 const FLATS: std::ops::RangeInclusive<u32> = 1..=4;
 const CURRENCIES: std::ops::RangeInclusive<u32> = 1..=3;
 const COUNTRIES: std::ops::RangeInclusive<u32> = 11..=13;
 const LANGUAGES: std::ops::RangeInclusive<u32> = 21..=22;
-const CITIES: std::ops::RangeInclusive<u32> = 31..=34;
+pub const CITIES: std::ops::RangeInclusive<u32> = 31..=34;
 const REGIONS: std::ops::RangeInclusive<u32> = 41..=42;
 
 /// One commit. PIN's writes reach the rows first, however the job comes to learn of them.
@@ -50,10 +54,9 @@ pub fn history() -> impl Strategy<Value = Vec<Commit>> {
     let commit = (vec(pin, 0..4), entries, any::<bool>(), option::weighted(0.15, 1..=3_usize))
         .prop_map(|(pin, entries, is_race, restart)| Commit { pin, entries, is_race, restart });
     vec(commit, 1..35).prop_map(|mut commits| {
-        // Versions mostly rise with time, so that late events are not all stale.
         for (time, op) in (0..).zip(commits.iter_mut().flat_map(|commit| &mut commit.entries)) {
             match op {
-                Op::Talent(snapshot) => snapshot.version += time / 8,
+                Op::Talent(snapshot) => snapshot.delay(time, 8),
                 Op::Handbook(HandbookOp::Talent(entry)) => {
                     (entry.version, entry.minute) = (entry.version + time / 24, entry.minute + time as u32 / 12)
                 }
@@ -94,6 +97,8 @@ pub fn snapshot() -> impl Strategy<Value = Snapshot> + Clone {
             status,
             price: price * 100,
             area: area.map(|area| area * 7),
+            rooms: inherited.map(|number| number - 1),
+            day: 0,
             country,
             city,
         })
@@ -131,16 +136,7 @@ pub fn entity(key: Key) -> EntityRef {
 /// Adds the log entry of anything but a write of PIN's.
 pub fn log(op: &Op, chunk: &mut Chunk) {
     match op {
-        Op::Talent(_) | Op::Handbook(HandbookOp::Talent(_)) => {
-            let event = event_of(op).unwrap();
-            let value = event.value.to_string();
-            let (kind, value) = (Kind::ALL[event.kind], Some(serde_bytes::Bytes::new(value.as_bytes())));
-            chunk.push(&Entry::Record {
-                kind,
-                origin: Origin::Kafka { partition: 0, offset: 0, timestamp_ms: None, key: None, headers: Vec::new() },
-                value,
-            });
-        }
+        Op::Talent(_) | Op::Handbook(HandbookOp::Talent(_)) => log_event(&event_of(op).unwrap(), chunk),
         Op::Handbook(HandbookOp::Archive(key, to)) => {
             chunk.push(&Entry::Archive { entity: entity(*key), is_archived: *to, actor: "model" })
         }
@@ -153,6 +149,15 @@ pub fn log(op: &Op, chunk: &mut Chunk) {
         }
         Op::PinStatus(..) | Op::LocalPrice(..) => unreachable!("PIN's writes are logged by the commit"),
     }
+}
+
+pub fn log_event(event: &Event, chunk: &mut Chunk) {
+    let value = event.value.to_string();
+    chunk.push(&Entry::Record {
+        kind: Kind::ALL[event.kind],
+        origin: Origin::Kafka { partition: 0, offset: 0, timestamp_ms: None, key: None, headers: Vec::new() },
+        value: Some(serde_bytes::Bytes::new(value.as_bytes())),
+    });
 }
 
 /// `None` for anything that Talent does not send.
@@ -192,8 +197,9 @@ fn event(snapshot: &Snapshot) -> Event {
             "buildingId": owner,
             "status": snapshot.status,
             "price": snapshot.price,
+            "rooms": snapshot.rooms,
             "layout": {"id": snapshot.layout.map(|layout| id(LAYOUT, layout)), "square": snapshot.area},
         }),
     };
-    Event::new(kind, number, version, payload)
+    Event::new(kind, number, version, payload).on(FIRST_DAY + Days::new(snapshot.day.into()))
 }

@@ -5,8 +5,22 @@ use std::collections::BTreeMap;
 use postgres::Client;
 use proptest::prelude::*;
 
+use super::scenario::{DAYS, FIRST_DAY};
 use super::{Model, Op, View};
 use crate::harness::*;
+
+pub const ANALYTICS_TABLES: [&str; 10] = [
+    "project_aggregates",
+    "project_room_aggregates",
+    "building_aggregates",
+    "developer_aggregates",
+    "city_developer_aggregates",
+    "city_aggregates",
+    "region_aggregates",
+    "project_sales_monthly",
+    "price_history",
+    "sales",
+];
 
 /// Makes PIN's write, which must take effect exactly when the model says so.
 pub fn write_as_pin(crm: &mut Client, op: &Op, model: &mut Model) -> Result<(), TestCaseError> {
@@ -59,6 +73,29 @@ pub fn view(world: &World, messages_of: impl Fn(&str) -> Vec<serde_json::Value>)
     let handbook = handbook.map(|rest| format!("SELECT id, is_archived::text, name, {rest}"));
     let lines = |select: &str| world.rows(select).into_iter().collect();
 
+    let levels = [
+        ("project", "project_id"),
+        ("project_room", "project_id, rooms"),
+        ("building", "building_id"),
+        ("developer", "developer_id, currency_id"),
+        ("city_developer", "city_id, developer_id, currency_id"),
+        ("city", "city_id, currency_id"),
+        ("region", "region_id, currency_id"),
+    ];
+    let aggregates = |(level, key)| {
+        let median = if level == "project" { ", median_price_per_m2" } else { "" };
+        world.rows(&format!(
+            "SELECT '{level}', {key}, objects_free, objects_reserved, objects_booked, objects_sold, objects_hidden,
+                    min_price, max_price, min_area, max_area, avg_price_per_m2{median} FROM analytics.{level}_aggregates"
+        ))
+    };
+    let facts = |rest: &str| {
+        let day = format!("nullif(least((occurred_at AT TIME ZONE 'UTC')::date - '{FIRST_DAY}', {DAYS}), {DAYS})");
+        let mut lines = world.rows(&format!("SELECT property_object_id, {day}, source, {rest}"));
+        lines.sort();
+        lines
+    };
+
     let mut events: BTreeMap<String, BTreeMap<i64, String>> = BTreeMap::new();
     for (topic, names) in
         [(PRICES, ["oldPrice", "newPrice", "source"]), (STATUSES, ["oldStatus", "newStatus", "statusSource"])]
@@ -81,10 +118,9 @@ pub fn view(world: &World, messages_of: impl Fn(&str) -> Vec<serde_json::Value>)
     View {
         rows: TABLES.into_iter().zip(more).map(select).chain(handbook).flat_map(|select| world.rows(&select)).collect(),
         events: events.into_iter().map(|(id, chain)| (id, chain.into_values().collect())).collect(),
-        aggregates: lines(
-            "SELECT project_id, objects_free, objects_reserved, objects_booked, objects_sold, objects_hidden,
-                    min_price, max_price, min_area, max_area, avg_price_per_m2 FROM analytics.project_aggregates",
-        ),
+        aggregates: levels.into_iter().flat_map(aggregates).collect(),
+        prices: facts("old_price, price, replica_version FROM analytics.price_history"),
+        sales: facts("units, price, area, project_id, currency_id FROM analytics.sales"),
         waits: lines("SELECT parent_id, state, children FROM sync.waits"),
         open_letters: lines("SELECT entity_id, code FROM sync.dead_letters WHERE state = 'Open'"),
     }

@@ -1,10 +1,12 @@
 //! Live events overtake their history in any interleaving, and the end is that of offset order.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
+use proptest::sample::select;
 use talent_sync_model::chunk::Chunk;
 use talent_sync_model::log::Entry;
 
@@ -13,8 +15,22 @@ use crate::harness::*;
 use crate::model::scenario::{log, snapshot};
 use crate::model::{Model, Op, Snapshot, View, stored};
 
+/// Topics have no order among them, with lanes or without. So a sale has one right project and
+/// currency only if they do not depend on whether its building's or project's events came first.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Moves {
+    Anything,
+    /// Among parents that are all there from the start.
+    Flats,
+    /// And parents come at any time.
+    Nothing,
+}
+
 #[derive(Clone, Debug)]
 struct Load {
+    moves: Moves,
+    /// Committed before either lane.
+    opening: Vec<Snapshot>,
     history: Vec<Snapshot>,
     live: Vec<Snapshot>,
     /// How many of each lane every commit takes, and the workers to restart with before it.
@@ -23,18 +39,31 @@ struct Load {
 
 fn load() -> impl Strategy<Value = Load> {
     let commits = vec((0..6_usize, 0..4_usize, option::weighted(0.15, 1..=3_usize)), 5..20);
-    (vec(snapshot(), 20..60), vec(snapshot(), 5..30), commits, any::<bool>()).prop_map(
-        |(mut history, mut live, commits, has_stale_live)| {
-            (0..).zip(&mut history).for_each(|(time, snapshot)| snapshot.version += time / 6);
-            (0..)
+    let moves = select(&[Moves::Anything, Moves::Anything, Moves::Flats, Moves::Nothing][..]);
+    (vec(snapshot(), 20..60), vec(snapshot(), 5..30), commits, any::<bool>(), moves).prop_map(
+        |(mut history, mut live, commits, has_stale_live, moves)| {
+            (0..).zip(&mut history).for_each(|(time, snapshot)| snapshot.delay(time, 6));
+            (if has_stale_live { 20 } else { 200 }..)
                 .zip(&mut live)
-                .for_each(|(time, snapshot)| snapshot.version += time / 4 + if has_stale_live { 5 } else { 50 });
+                .for_each(|(time, snapshot)| snapshot.delay(time, 4));
             // A live snapshot that turns out stale may have made a row, which stays. In offset order that
             // row comes only once the history's parents have, so they all come.
             let every_parent = (DEVELOPER..OBJECT).flat_map(|kind| (1..=3).map(move |number| (kind, number)));
             let template = live[0];
-            live.extend(every_parent.filter(|_| has_stale_live).map(|key| Snapshot { key, version: 99, ..template }));
-            Load { history, live, commits }
+            let every_parent = every_parent.map(|key| Snapshot { key, version: 99, ..template });
+            let mut opening = Vec::from_iter(every_parent.clone().filter(|_| moves == Moves::Flats));
+            live.extend(every_parent.filter(|_| has_stale_live));
+            for snapshot in opening.iter_mut().chain(&mut history).chain(&mut live) {
+                let (kind, number) = snapshot.key;
+                if moves == Moves::Nothing || moves == Moves::Flats && kind != OBJECT {
+                    (snapshot.parent, snapshot.inherited) = (1 + number % 3, Some(number % 2 + 1));
+                }
+                // A flat that comes Sold has no sale.
+                if snapshot.status == "Sold" && snapshot.version < 4 {
+                    snapshot.status = "Free";
+                }
+            }
+            Load { moves, opening, history, live, commits }
         },
     )
 }
@@ -56,19 +85,23 @@ impl Load {
                 restart,
             )
         };
-        self.commits.iter().copied().chain([(0, usize::MAX, None), (usize::MAX, 0, None)]).map(commit).collect()
+        let lanes = self.commits.iter().copied().chain([(0, usize::MAX, None), (usize::MAX, 0, None)]).map(commit);
+        [(vec![chunk(Entry::History, self.opening.iter().collect())], None)].into_iter().chain(lanes).collect()
     }
 
-    fn model_of<'a>(snapshots: impl Iterator<Item = &'a Snapshot>) -> View {
+    fn model_of(&self, lanes: [&[Snapshot]; 2]) -> View {
         let mut model = Model::default();
-        snapshots.for_each(|snapshot| _ = model.apply(&Op::Talent(*snapshot)));
+        self.opening
+            .iter()
+            .chain(lanes.into_iter().flatten())
+            .for_each(|snapshot| _ = model.apply(&Op::Talent(*snapshot)));
         model.commit();
         model.view()
     }
 
     /// Returns whether the history mattered: with the lanes the other way round, the rows would differ.
     fn check(&self, found: View) -> Result<bool, TestCaseError> {
-        let expected = Self::model_of(self.history.iter().chain(&self.live));
+        let expected = self.model_of([&self.history, &self.live]);
         let open =
             |view: &View| view.waits.iter().filter(|wait| wait.contains("Waiting")).cloned().collect::<BTreeSet<_>>();
         prop_assert_eq!(open(&found), open(&expected));
@@ -76,6 +109,12 @@ impl Load {
             (&found.rows, &found.aggregates, &found.open_letters),
             (&expected.rows, &expected.aggregates, &expected.open_letters)
         );
+        prop_assert_eq!(&found.prices, &expected.prices);
+        let cells = if self.moves == Moves::Anything { 6 } else { 8 };
+        let sales = |view: &View| -> Vec<String> {
+            view.sales.iter().map(|sale| sale.split(' ').take(cells).collect::<Vec<_>>().join(" ")).collect()
+        };
+        prop_assert_eq!(sales(&found), sales(&expected));
         for (id, events) in &found.events {
             let row: Vec<_> = found.rows.iter().find(|row| row.starts_with(id)).unwrap().split(' ').collect();
             for (is_status, last) in [(true, row[row.len() - 2]), (false, row[row.len() - 1])] {
@@ -84,20 +123,22 @@ impl Load {
                 prop_assert!(ends.chunks(2).all(|link| link[0] == link[1]), "{} has a broken chain: {:?}", id, events);
             }
         }
-        Ok(Self::model_of(self.live.iter().chain(&self.history)).rows != expected.rows)
+        Ok(self.model_of([&self.live, &self.history]).rows != expected.rows)
     }
 }
 
 #[test]
 fn the_dataflow_ends_as_in_offset_order() {
-    let mattered = std::cell::Cell::new(0);
+    let (mattered, sales) = (Cell::new(0), [const { Cell::new(0) }; 3]);
     let check = |(load, workers): (Load, usize)| {
         let epochs = load.commits().into_iter().map(|(chunks, _)| [chunks, Vec::new()]).collect();
-        mattered.set(mattered.get() + u32::from(load.check(dataflow::run(epochs, workers).pop().unwrap())?));
+        let found = dataflow::run(epochs, workers).pop().unwrap();
+        sales[load.moves as usize].update(|sales| sales + found.sales.len());
+        mattered.set(mattered.get() + u32::from(load.check(found)?));
         Ok(())
     };
     seeded(60).run(&(load(), 1..=3_usize), check).unwrap();
-    assert!(mattered.get() >= 20);
+    assert!(mattered.get() >= 20 && sales.iter().all(|sales| sales.get() >= 10), "{mattered:?} {sales:?}");
 }
 
 #[test]
@@ -119,6 +160,7 @@ fn the_job_ends_as_in_offset_order_across_restarts() {
             world.wait_for("SELECT count(*) FROM sync.inbox", "0");
         }
         load.check(stored::view(&world, |topic| world.outbox(topic)))?;
+        world.assert_aggregates_match_rows();
         world.ok(&["verify"]);
         Ok(())
     };

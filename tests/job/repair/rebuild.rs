@@ -2,12 +2,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use super::tamper;
 use crate::harness::*;
-
-/// Runs SQL past every trigger, as a careless administrator could.
-fn tamper(world: &World, sql: &str) {
-    world.connect().batch_execute(&format!("SET session_replication_role = replica; {sql}")).unwrap();
-}
 
 fn catalogue() -> World {
     let world = World::without_kafka();
