@@ -11,11 +11,14 @@ mod chromium;
 
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
+use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use fantoccini::wd::WebDriverCompatibleCommand;
 use jsonwebtoken::{EncodingKey, Header};
+use reqwest::{Method, Url};
 use serde_json::json;
 use talent_sync_api::http::CONSOLE_PERMISSION;
 use talent_sync_clients::postgres::Database;
@@ -42,7 +45,7 @@ const LARGEST: &str = "
 struct Options {
     #[arg(long, env = "TALENT_SYNC_DATABASE_URL", hide_env_values = true)]
     database_url: String,
-    /// How many times to load each page
+    /// How many times to load each page with an empty cache, and again with a full one
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
     loads: u16,
     /// Time to leave the job for reading its state, which competes for the processor
@@ -91,19 +94,39 @@ async fn measure(options: &Options, browser: &fantoccini::Client, console: &str,
         ("Operations", "operations".into()),
     ];
     browser.goto(&format!("{console}#token={token}")).await?;
-    println!("{size}\n\n| Page | First load, ms | Median | Slowest |\n|---|---|---|---|");
+    println!(
+        "{size}\n\n| Page, in ms | First visit: median | slowest | Files cached: median | slowest |\n|---|---|---|---|---|"
+    );
     for (name, fragment) in pages {
-        let mut times = Vec::new();
+        let mut times = [Vec::new(), Vec::new()];
         for _ in 0..options.loads {
-            // Otherwise only the fragment would change.
-            browser.goto("about:blank").await?;
-            browser.goto(&format!("{console}#/{fragment}")).await?;
-            let loaded = browser.execute_async(AWAIT_LOADED, Vec::new()).await;
-            times.push(loaded.with_context(|| format!("{name} did not load"))?.as_f64().context("a time")?);
+            browser.issue_cmd(EmptyCache).await?;
+            for times in &mut times {
+                // Otherwise only the fragment would change.
+                browser.goto("about:blank").await?;
+                browser.goto(&format!("{console}#/{fragment}")).await?;
+                let loaded = browser.execute_async(AWAIT_LOADED, Vec::new()).await;
+                times.push(loaded.with_context(|| format!("{name} did not load"))?.as_f64().context("a time")?);
+            }
         }
-        let first = times[0];
-        times.sort_by(f64::total_cmp);
-        println!("| {name} | {first:.0} | {:.0} | {:.0} |", times[times.len() / 2], times[times.len() - 1]);
+        let [first, cached] = times.map(|mut times| {
+            times.sort_by(f64::total_cmp);
+            format!("{:.0} | {:.0}", times[times.len() / 2], times[times.len() - 1])
+        });
+        println!("| {name} | {first} | {cached} |");
     }
     Ok(())
+}
+
+#[derive(Debug)]
+struct EmptyCache;
+
+impl WebDriverCompatibleCommand for EmptyCache {
+    fn endpoint(&self, base: &Url, session: Option<&str>) -> Result<Url, <Url as FromStr>::Err> {
+        base.join(&format!("session/{}/goog/cdp/execute", session.unwrap_or_default()))
+    }
+
+    fn method_and_body(&self, _: &Url) -> (Method, Option<String>) {
+        (Method::POST, Some(json!({"cmd": "Network.clearBrowserCache", "params": {}}).to_string()))
+    }
 }

@@ -25,6 +25,7 @@ const REST_FACTOR = 5;
 let feeds = new Map();
 /** @type {Map<string, Feed>} */
 let unclaimed = new Map();
+let frame = 0;
 
 /**
  * While a new `path` of the same `subject` loads, the feed keeps the old one's data.
@@ -62,7 +63,9 @@ async function poll(feed, everyMs) {
     if (error?.status === 401 || error?.status === 403) refuse(error.status, error.detail);
     Object.assign(feed, { data: data ?? feed.data, error, isLoading: false });
     const rest = error ? EVERY_MS : Math.max(everyMs, REST_FACTOR * (performance.now() - started));
-    redraw();
+    // Answers that come within one frame are drawn together.
+    cancelAnimationFrame(frame);
+    frame = requestAnimationFrame(redraw);
     await new Promise((resolve) => setTimeout(resolve, rest));
     // A hidden tab gets no frames, and so asks nothing.
     await new Promise(requestAnimationFrame);

@@ -33,8 +33,8 @@ function draw() {
   document.title = `${document.querySelector("h1")?.textContent ?? "Console"} · talent-sync`;
   if (!isLoaded && watched.length && watched.every(({ data }) => data)) {
     isLoaded = true;
-    // For the benchmark: the first whole page is painted.
-    requestAnimationFrame(() => setTimeout(() => performance.mark("loaded")));
+    // For the benchmark. Answers are drawn as a frame begins, so this runs once it is painted.
+    setTimeout(() => performance.mark("loaded"));
   }
 }
 

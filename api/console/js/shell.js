@@ -27,7 +27,7 @@ export function shell(page, content, feeds) {
   };
   const failed = feeds.find(({ data, error }) => data && error);
   return html`<header>
-      <a class="brand" href="#/"><img src="console/icon.svg" alt="" width="22" height="22">talent-sync</a>
+      <a class="brand" href="#/"><img src=${import.meta.resolve("../icon.svg")} alt="" width="22" height="22">talent-sync</a>
       <nav aria-label="Pages of the console" ?hidden=${Boolean(refusal)}>
         <a href="#/" aria-current=${page === "operations" ? nothing : "true"}>Market</a>
         <a href="#/operations" aria-current=${page === "operations" ? "true" : nothing}>Operations</a>

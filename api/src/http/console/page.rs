@@ -1,7 +1,10 @@
 //! The console's page and its files, from `api/console`. They hold no data.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
 
+use axum::extract::Path;
+use axum::extract::rejection::PathRejection;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
@@ -29,12 +32,20 @@ const FILES: &[(&str, &str)] = embedded![
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types lit-html";
 
+/// In each file's address, so that a browser can keep the file for good and still gets an upgrade.
+static VERSION: LazyLock<String> = LazyLock::new(|| {
+    let mut hasher = DefaultHasher::new();
+    FILES.hash(&mut hasher);
+    format!("{:x}", hasher.finish())
+});
+
 /// It names every module, so that a browser asks for them all at once.
 static PAGE: LazyLock<String> = LazyLock::new(|| {
     let modules = FILES.iter().filter(|(path, _)| path.ends_with(".js"));
     let links: String =
-        modules.map(|(path, _)| format!(r#"<link rel="modulepreload" href="console/{path}">"#)).collect();
-    include_str!("../../../console/index.html").replace("<!-- modules -->", &links)
+        modules.map(|(path, _)| format!(r#"<link rel="modulepreload" href="console/{{version}}/{path}">"#)).collect();
+    let page = include_str!("../../../console/index.html").replace("<!-- modules -->", &links);
+    page.replace("{version}", &VERSION)
 });
 
 pub fn routes() -> Routes {
@@ -46,15 +57,20 @@ pub fn routes() -> Routes {
             Some("css") => "text/css; charset=utf-8",
             _ => "image/svg+xml",
         };
-        routes.route(&format!("/console/{path}"), get(async move || (headers(media_type), text)))
+        let file = async move |version: Result<Path<String>, PathRejection>| {
+            // During a rollout, the page may have come from another release.
+            let is_ours = version.is_ok_and(|Path(version)| version == *VERSION);
+            (headers(media_type, if is_ours { "max-age=31536000, immutable" } else { "no-store" }), text)
+        };
+        routes.route(&format!("/console/{{version}}/{path}"), get(file))
     })
 }
 
-fn headers(media_type: &'static str) -> [(HeaderName, &'static str); 5] {
+fn headers(media_type: &'static str, caching: &'static str) -> [(HeaderName, &'static str); 5] {
     [
         (header::CONTENT_TYPE, media_type),
         (header::CONTENT_SECURITY_POLICY, POLICY),
-        (header::CACHE_CONTROL, "no-cache"),
+        (header::CACHE_CONTROL, caching),
         (header::REFERRER_POLICY, "no-referrer"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ]
@@ -74,5 +90,5 @@ async fn page(granted: Result<Granted<Read>, Problem>, request: HeaderMap) -> Re
         Err(problem) => return problem.into_response(),
     };
     let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-    (status, challenge, headers("text/html; charset=utf-8"), PAGE.as_str()).into_response()
+    (status, challenge, headers("text/html; charset=utf-8", "no-store"), PAGE.as_str()).into_response()
 }

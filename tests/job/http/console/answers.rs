@@ -152,6 +152,10 @@ fn the_page_has_a_refusals_status_and_no_data_until_a_token_is_valid() {
     assert_eq!(signed_in.status(), 200);
     assert_contains(signed_in.headers()["content-security-policy"].to_str().unwrap(), "default-src 'none'");
     assert!(!signed_in.body().contains("Орл"));
+    let script = signed_in.body().split('"').find(|part| part.ends_with("/js/main.js")).unwrap();
+    let caching = |path: &str| job.request("GET", path, None, b"").headers()["cache-control"].clone();
+    assert_eq!(caching(&format!("/{script}")), "max-age=31536000, immutable");
+    assert_eq!(caching("/console/another-release/js/main.js"), "no-store");
     for (token, status) in [(String::new(), 401), (token(json!({"permissions": "handbook.resolve"})), 403)] {
         assert_eq!(call_as(&job, Some(&token), "GET", "/console", b"").0, status);
         let request = agent.get(format!("http://{}/console", job.address())).header("Accept", "text/html,*/*");
