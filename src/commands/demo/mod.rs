@@ -27,6 +27,8 @@ use crate::threads;
 
 /// In the name of every topic of a demo, so that invented flats never reach real topics.
 const TOPIC_MARK: &str = "talent-sync-demo-";
+/// The story cannot end while it is sending to a broker that has died.
+const STORY_DEADLINE: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
 pub struct Demo {
@@ -78,12 +80,16 @@ impl Demo {
         let address = listener.local_addr()?;
         let console = sign_in::link(address, &mut settings.access).await?;
         let story = Story { settings: settings.clone(), session, seed, address, console, duration: self.duration };
-        let story = async {
-            let _stop_the_job = interrupt.clone().drop_guard();
-            interrupt.run_until_cancelled(threads::spawn("story", async move || story.tell().await)).await.transpose()
-        };
-        let job = Run::default().run_until(settings, Some(listener), interrupt.clone());
-        tokio::try_join!(story, job).map(drop)
+        let stop = interrupt.clone();
+        let story = threads::spawn("story", async move || {
+            let _stop_the_job = stop.clone().drop_guard();
+            stop.run_until_cancelled(story.tell()).await.transpose()
+        });
+        let job = Run::default().run_until(settings, Some(listener), interrupt.clone()).await;
+        interrupt.cancel();
+        // A Kafka client that is still closing can crash the exit.
+        let story = tokio::time::timeout(STORY_DEADLINE, story).await.unwrap_or(Ok(None));
+        job.and(story).map(drop)
     }
 }
 
