@@ -85,8 +85,5 @@ BEGIN
     RETURN NULL;
 END $$;
 
--- An empty log leaves nothing to rebuild.
-UPDATE sync.writer SET projector_version = 2 WHERE epoch = 0;
-
 -- The backlog of an overtaken object is rewritten often and is soon gone, so compressing it would not pay.
 ALTER TABLE sync.backlogs SET (toast_tuple_target = 8000);

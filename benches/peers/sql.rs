@@ -135,7 +135,7 @@ impl Rounds {
 
     async fn apply(&self, session: &Session, statement: &str, rows: Vec<Row>) -> Result<()> {
         for records in (self.design.transactions)(rows) {
-            session.execute(statement, &[&records]).await?;
+            records.give_to(session, statement).await?;
         }
         Ok(())
     }

@@ -25,6 +25,7 @@ struct Members {
     totals: Totals,
     /// The ends of the members' prices, and of their areas.
     ends: [Amounts; 2],
+    ranges: [Option<Range>; 2],
 }
 
 impl<M: Copy + Into<Summary>> State<M> for Members {
@@ -39,22 +40,27 @@ impl<M: Copy + Into<Summary>> State<M> for Members {
             let Summary { totals, price, area } = (*member).into();
             self.totals.add(&totals, diff as i64);
             for (changed, range) in changed.iter_mut().zip([price, area]) {
-                changed.extend(range.into_iter().flat_map(|(lowest, highest)| [(lowest, diff), (highest, diff)]));
+                let Some((lowest, highest)) = range else { continue };
+                changed.push((lowest, diff));
+                changed.extend((highest != lowest).then_some((highest, diff)));
             }
         }
         // Most changes of a part leave its ends where they were.
-        for (ends, mut changed) in self.ends.iter_mut().zip(changed) {
+        for ((ends, range), mut changed) in self.ends.iter_mut().zip(&mut self.ranges).zip(changed) {
             let kept = consolidate_slice(&mut changed);
             changed[..kept].iter().for_each(|(amount, diff)| ends.add(*amount, *diff));
+            if kept > 0 {
+                *range = range_of(ends);
+            }
         }
     }
 
     fn output(&self) -> Option<Summary> {
-        let [price, area] = self.ends.each_ref().map(range);
+        let [price, area] = self.ranges;
         (self.totals != Totals::default()).then_some(Summary { totals: self.totals, price, area })
     }
 }
 
-fn range(Amounts(counts): &Amounts) -> Option<Range> {
+fn range_of(Amounts(counts): &Amounts) -> Option<Range> {
     Some((*counts.first_key_value()?.0, *counts.last_key_value()?.0))
 }

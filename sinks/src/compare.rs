@@ -67,6 +67,11 @@ impl Compared {
             let label = name.replace('"', "'");
             format!("({label}, e.{name}::text, f.{name}::text, e.{name} IS DISTINCT FROM f.{name})")
         };
+        // A later key column may be null. Arrays take nulls as equal, and can still be hashed.
+        let joinable = |side: &str, name: &str| match name == first {
+            true => format!("{side}.{name}"),
+            false => format!("ARRAY[{side}.{name}]"),
+        };
         let (found, all) = (&self.found, names.join(", "));
         let select = match self.key_columns {
             Some(key_columns) => format!(
@@ -74,12 +79,12 @@ impl Compared {
                         CASE WHEN e.{first} = f.{first} THEN
                             ARRAY(SELECT unnest(ARRAY[name, expected, found])
                                   FROM (VALUES {cells}) cells (name, expected, found, differs) WHERE differs) END
-                 FROM {staged} e FULL JOIN ({found}) f ON e.{first} = f.{first} AND ({e_key}) IS NOT DISTINCT FROM ({f_key})
+                 FROM {staged} e FULL JOIN ({found}) f ON ({e_key}) = ({f_key})
                  WHERE ({e}) IS DISTINCT FROM ({f}) ORDER BY 1",
                 key = list(&names[..key_columns], &|name| format!("coalesce(e.{name}::text, f.{name}::text, 'null')")),
                 cells = list(&names, &cell),
-                e_key = list(&names[..key_columns], &|name| format!("e.{name}")),
-                f_key = list(&names[..key_columns], &|name| format!("f.{name}")),
+                e_key = list(&names[..key_columns], &|name| joinable("e", name)),
+                f_key = list(&names[..key_columns], &|name| joinable("f", name)),
                 e = list(&names, &|name| format!("e.{name}")),
                 f = list(&names, &|name| format!("f.{name}")),
             ),

@@ -1,8 +1,13 @@
 //! The schema, embedded in the binary.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail, ensure};
 use refinery::error::Kind;
 use talent_sync_clients::postgres::{Database, Lock};
+use tokio_postgres::error::SqlState;
+
+const RETRY_AFTER: Duration = Duration::from_millis(300);
 
 refinery::embed_migrations!("../migrations");
 
@@ -20,13 +25,29 @@ pub async fn migrate(database: &Database) -> Result<Vec<String>> {
         session.run("CREATE SCHEMA sync").await.with_context(failed)?;
     }
     let mut runner = migrations::runner().set_grouped(true);
-    match runner.set_migration_table_name("sync.migrations").run_async(&mut session.client).await {
-        Ok(report) => Ok(report.applied_migrations().iter().map(ToString::to_string).collect()),
-        Err(error) => match error.kind() {
+    runner.set_migration_table_name("sync.migrations");
+    // Waiting longer for a table would queue PIN behind it, and could make PIN the victim of a deadlock.
+    session.run("SET lock_timeout = '50ms'").await?;
+    let mut told = false;
+    loop {
+        let error = match runner.run_async(&mut session.client).await {
+            Ok(report) => return Ok(report.applied_migrations().iter().map(ToString::to_string).collect()),
+            Err(error) => error,
+        };
+        match error.kind() {
             Kind::MissingVersion(unknown) => {
                 bail!("the database {database} has migration {unknown}, which needs a newer talent-sync")
             }
-            _ => Err(error).with_context(failed),
-        },
+            Kind::Connection(_, cause)
+                if cause.downcast_ref().and_then(tokio_postgres::Error::code)
+                    == Some(&SqlState::LOCK_NOT_AVAILABLE) =>
+            {
+                if !std::mem::replace(&mut told, true) {
+                    tracing::warn!("the migration waits for other transactions to let go of its tables");
+                }
+                tokio::time::sleep(RETRY_AFTER).await;
+            }
+            _ => return Err(error).with_context(failed),
+        }
     }
 }

@@ -60,6 +60,10 @@ impl Share {
         Self { outbox: messages.finish(), ..share }
     }
 
+    pub fn of_facts(facts: Facts) -> Self {
+        Self { facts, ..Self::default() }
+    }
+
     fn add_row(&mut self, change: &Change, row: &Row) {
         let EntityRef { kind, id } = change.entity;
         if let Some(write) = change.write {

@@ -89,13 +89,37 @@ impl Tuples {
 
 /// Rows as the elements of an array of a table's staging type.
 #[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Records {
+pub struct Records(Vec<Batch>);
+
+/// Postgres takes no more than 1 GB in one statement, and unpacks an array to several times its size.
+const BATCH_BYTES: usize = 32 << 20;
+
+impl Records {
+    pub fn push(&mut self, row: &impl Columns) {
+        if self.0.last().is_none_or(|batch| batch.bytes.len() >= BATCH_BYTES) {
+            self.0.push(Batch::default());
+        }
+        self.0.last_mut().expect("a batch has room").push(row);
+    }
+
+    /// Runs the statement for each batch. Returns whether it changed a row for each record.
+    pub async fn give_to(&self, session: &Session, statement: &str) -> Result<bool> {
+        let mut is_whole = true;
+        for batch in &self.0 {
+            is_whole &= session.execute(statement, &[batch]).await? == batch.count;
+        }
+        Ok(is_whole)
+    }
+}
+
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
+struct Batch {
     bytes: BytesMut,
     count: u64,
 }
 
-impl Records {
-    pub fn push(&mut self, row: &impl Columns) {
+impl Batch {
+    fn push(&mut self, row: &impl Columns) {
         let start = self.bytes.len();
         self.bytes.put_i64(0);
         let columns = i32::from(Encoder::encode(row, &mut self.bytes, true));
@@ -104,13 +128,9 @@ impl Records {
         self.bytes[start + 4..start + 8].copy_from_slice(&columns.to_be_bytes());
         self.count += 1;
     }
-
-    async fn give_to(&self, session: &Session, statement: &str) -> Result<u64> {
-        if self.count == 0 { Ok(0) } else { session.execute(statement, &[self]).await }
-    }
 }
 
-impl ToSql for Records {
+impl ToSql for Batch {
     fn to_sql(&self, ty: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
         let postgres_types::Kind::Array(element) = ty.kind() else { return Err("expected an array".into()) };
         let (dimensions, has_nulls, lower_bound) = (1, 0, 1);
@@ -233,7 +253,7 @@ impl Table {
     }
 
     pub async fn update(&self, session: &Session, records: &Records) -> Result<()> {
-        let is_whole = records.give_to(session, &self.update).await? == records.count;
+        let is_whole = records.give_to(session, &self.update).await?;
         ensure!(is_whole, "something, such as a trigger, kept rows of {} from being updated", self.name);
         Ok(())
     }

@@ -26,7 +26,8 @@ pub struct Inbox {
 
 impl Inbox {
     pub async fn listen(session: Session) -> Result<Self> {
-        session.run("LISTEN talent_sync").await?;
+        // Each of these queries has an index, however misleading the statistics of a growing table are.
+        session.run("LISTEN talent_sync; SET enable_seqscan = off; SET jit = off").await?;
         Ok(Self { session })
     }
 

@@ -20,6 +20,7 @@ use talent_sync_model::letter::{Code, LetterAction, LetterChange, NewLetter};
 use talent_sync_model::log::{Entry, PROJECTOR_VERSION};
 use talent_sync_model::row::Row;
 use talent_sync_model::trade::PinChange;
+use talent_sync_sinks::analytics::Facts;
 use talent_sync_sinks::compare::{Difference, Fault};
 use talent_sync_sinks::epoch::Epoch;
 use talent_sync_sinks::share::Share;
@@ -36,6 +37,8 @@ const CONSTANT_COLUMNS: [(&str, &str); 3] =
 
 /// What a new writer does first: it rebuilds tables that an older projector derived, and refuses a newer one's.
 pub async fn upgrade(writer: &mut Writer, workers: usize) -> Result<()> {
+    let adopt_empty = "UPDATE sync.writer SET projector_version = $1 WHERE epoch = 0 AND projector_version < $1";
+    writer.session().execute(adopt_empty, &[&PROJECTOR_VERSION]).await?;
     let stored = stored_projector(writer.session()).await?;
     if stored < PROJECTOR_VERSION {
         tracing::info!(
@@ -51,6 +54,7 @@ pub async fn upgrade(writer: &mut Writer, workers: usize) -> Result<()> {
 struct Plan {
     epoch: Epoch,
     changes: BTreeMap<EntityRef, Change>,
+    facts: Facts,
     groups: BTreeSet<Group>,
     /// Relations of aggregates that are written anew as a whole.
     rewritten: BTreeSet<&'static str>,
@@ -83,14 +87,16 @@ impl Replay {
         }
         let is_amended = !pin_changes.is_empty();
         self.amend(&mut plan, pin_changes, &now).await?;
-        let Plan { mut epoch, changes, groups, .. } = plan;
+        let Plan { mut epoch, changes, facts, groups, .. } = plan;
         if is_amended {
             epoch.shares = vec![Share::encode(changes.values(), base_version)];
         }
+        epoch.shares.push(Share::of_facts(facts));
         epoch.aggregates = groups.iter().map(|group| (*group, self.derived.aggregates.get(group).copied())).collect();
         // Otherwise the letters are right already, and one that was dismissed must stay so.
         if is_upgrade {
-            epoch.letters.extend(changes.values().filter_map(|change| change.new.as_ref()).flat_map(conflicts));
+            let changed = changes.values().filter(|change| change.upserted.is_some());
+            epoch.letters.extend(changed.filter_map(|change| change.new.as_ref()).flat_map(conflicts));
         }
         mend_directly(writer.session(), &findings).await.context("cannot mend a row; nothing was changed")?;
         writer.session().execute("UPDATE sync.writer SET projector_version = $1", &[&PROJECTOR_VERSION]).await?;
@@ -131,7 +137,6 @@ impl Replay {
                         old: None,
                         write,
                         upserted,
-                        facts: [repair.facts, std::mem::take(&mut change.facts)].concat(),
                         backlog: change.backlog.take().or(repair.backlog),
                         ..change
                     };
@@ -177,9 +182,9 @@ impl Plan {
                 }
             }
             Table::Facts(sample) => {
-                let object = EntityRef::parse(Kind::PropertyObject, &key[0])?;
-                let facts = derived.facts.get(&object.id)?.iter().filter(|fact| fact.table() == sample.table());
-                self.change(object).facts.extend(facts.map(|fact| (*fact, 1)));
+                let id = key[0].parse().ok()?;
+                let facts = derived.facts.get(&id)?.iter().filter(|fact| fact.table() == sample.table());
+                facts.for_each(|fact| self.facts.push(id, *fact, 1));
             }
             Table::Backlogs => {
                 let entity = EntityRef { kind: Kind::named(&key[0])?, id: key[1].parse().ok()? };

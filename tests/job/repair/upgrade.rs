@@ -120,3 +120,25 @@ fn a_database_of_the_first_projector_gains_analytics_from_its_log_and_republishe
     }
     assert_alike("1 1 200.00; 2 1 100.00; 3 1 70.00; 4 -1 100.00; 4 1 100.00; 9 1 100.00");
 }
+
+#[test]
+fn an_upgrade_gives_way_to_pins_transaction_and_leaves_a_dismissed_conflict_dismissed() {
+    let current = World::without_kafka();
+    current.import(&parents_and([object(1, 1), object(2, 1)]));
+    current.pin(1, "pin_status = 'Reserved'");
+    current.import(&[object(1, 2).with("status", "sold").with("price", 0)]);
+    current.ok(&["dead-letters", "dismiss", "1"]);
+
+    let old = as_of_the_old_release(&current);
+    let mut crm = old.connect();
+    crm.batch_execute(&format!("SET deadlock_timeout = '200ms'; BEGIN; {}", update_object(2, "pin_status = 'Booked'")))
+        .unwrap();
+    let job = Job::spawn(old.command(&["run", "--until-caught-up"]));
+    job.wait_for_log("the migration waits for other transactions");
+    crm.batch_execute("TABLE analytics.project_aggregates; COMMIT").unwrap();
+    job.wait().succeeded();
+
+    assert_eq!(old.object(1, "dropped_price"), "100.00");
+    assert_eq!(old.sql("SELECT state FROM sync.dead_letters"), "Dismissed");
+    old.assert_aggregates_match_rows();
+}
