@@ -103,7 +103,8 @@ impl Bench {
                 let trial = Box::pin(trial::run(&self, &entry.contender, &scratch));
                 let outcome = interrupt.run_until_cancelled(trial).await;
                 if self.keep && (round == self.runs || !matches!(outcome, Some(Ok(_)))) {
-                    tracing::info!("{}", entry.kept.insert(scratch.keep()));
+                    let kept = entry.kept.insert(scratch.keep());
+                    tracing::info!("{kept}");
                 } else if let Err(error) = scratch.remove().await {
                     tracing::error!("{error:#}");
                     entry.kept = Some(scratch.keep());
