@@ -5,7 +5,7 @@
 //! cargo bench --bench analytics -- dataflow
 //! ```
 //!
-//! `talent-sync bench --keep` leaves a database to query. A wrong result ends the run before its figure.
+//! Load the database from `talent-sync generate`, as regions need its handbook. A wrong result ends the run before its figure.
 
 mod dataflow;
 mod queries;
