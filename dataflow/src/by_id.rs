@@ -17,6 +17,11 @@ impl<V> Default for ById<V> {
 
 impl<V> ById<V> {
     pub fn get_or_insert_with(&mut self, id: Id, new: impl FnOnce() -> V) -> &mut V {
-        self.0[id.hashed() as usize % SHARDS].entry(id).or_insert_with(new)
+        let shard = &mut self.0[id.hashed() as usize % SHARDS];
+        // Doubling would leave up to half of the memory unused.
+        if shard.len() == shard.capacity() {
+            shard.reserve_exact(shard.len() / 8 + 1);
+        }
+        shard.entry(id).or_insert_with(new)
     }
 }

@@ -119,6 +119,10 @@ impl Waiting {
     }
 }
 
+pub fn newest_accepted<'a>(waiting: &'a [Waiting], shown: Option<&'a Arc<Snapshot>>) -> Option<&'a Arc<Snapshot>> {
+    waiting.last().map(|waiting| &waiting.snapshot).or(shown)
+}
+
 /// A step in the wait for one parent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WaitChange {

@@ -17,6 +17,9 @@ pub struct Checkpoint {
     pub next_offset: i64,
     /// Set until `next_offset` reaches it, which is while the partition's history loads.
     pub ahead: Option<Ahead>,
+    /// The history's offsets around `next_offset` that are taken key by key. The records of each key
+    /// that has one there before `next_offset` have all been read.
+    pub window: Option<Span>,
     /// The topic that the offset belongs to. `None` from a broker that gives no ids.
     pub topic_id: Option<TopicId>,
 }
@@ -35,9 +38,16 @@ pub struct Ahead {
     pub next: i64,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    pub from: i64,
+    /// The first offset beyond it.
+    pub to: i64,
+}
+
 impl Checkpoint {
     pub fn at(next_offset: i64, topic_id: Option<TopicId>) -> Self {
-        Self { next_offset, ahead: None, topic_id }
+        Self { next_offset, ahead: None, window: None, topic_id }
     }
 
     /// Where `lane` goes on, as if it were the only one.
@@ -50,7 +60,7 @@ impl Checkpoint {
         match (&mut self.ahead, lane) {
             (Some(ahead), Lane::Live) => ahead.next = to.next_offset,
             (Some(ahead), Lane::History) if to.next_offset >= ahead.from => *self = self.of(Lane::Live),
-            _ => self.next_offset = to.next_offset,
+            _ => (self.next_offset, self.window) = (to.next_offset, to.window),
         }
     }
 

@@ -50,6 +50,14 @@ impl Chunk {
         self.records += 1;
     }
 
+    /// Grows by a quarter if it is nearly full, for a chunk that is kept long among thousands of others.
+    pub fn make_room(&mut self) {
+        const SPARE_BYTES: usize = 1 << 10;
+        if self.bytes.capacity() - self.bytes.len() < SPARE_BYTES {
+            self.bytes.reserve_exact((self.bytes.len() / 4).max(8 * SPARE_BYTES));
+        }
+    }
+
     pub fn append(&mut self, other: &Self) {
         self.bytes.extend_from_slice(&other.bytes);
         self.records += other.records;

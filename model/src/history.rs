@@ -61,7 +61,7 @@ impl Fact {
         occurred_at: Timestamp,
         newest: &Snapshot,
         place: impl FnOnce() -> Place,
-    ) -> impl Iterator<Item = Self> {
+    ) -> [Option<Self>; 2] {
         let old_price = old.and_then(Trade::price);
         let price = (old_price != new.price())
             .then(|| (actor, What::Price { old: old_price, new: new.price(), version: newest.version }));
@@ -71,7 +71,7 @@ impl Fact {
             let area = if let Body::PropertyObject(object) = &newest.body { object.total_area } else { None };
             (sold.status_source(), What::Sale { units, price: new.last_price(), area, place: place() })
         });
-        price.into_iter().chain(sale).map(move |(source, what)| Self { occurred_at, source, what })
+        [price, sale].map(|fact| fact.map(|(source, what)| Self { occurred_at, source, what }))
     }
 
     pub fn place_mut(&mut self) -> Option<&mut Place> {

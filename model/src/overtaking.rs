@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::change::Waiting;
+use crate::change::{Waiting, newest_accepted};
 use crate::event::Snapshot;
 use crate::history::Fact;
 use crate::id::Version;
@@ -38,7 +38,7 @@ pub enum Overtaker {
 
 impl Fate {
     pub fn newest(&self) -> Option<&Arc<Snapshot>> {
-        self.waiting.last().map(|waiting| &waiting.snapshot).or(self.shown.as_ref())
+        newest_accepted(&self.waiting, self.shown.as_ref())
     }
 }
 

@@ -14,17 +14,22 @@ pub(crate) async fn write(session: &Session, checkpoints: &Checkpoints) -> Resul
     if checkpoints.is_empty() {
         return Ok(());
     }
-    let upsert =
-        "INSERT INTO sync.checkpoints (topic, partition, next_offset, topic_id, live_from_offset, live_next_offset)
-                  SELECT * FROM unnest($1::text[], $2::integer[], $3::bigint[], $4::uuid[], $5::bigint[], $6::bigint[])
-                  ON CONFLICT (topic, partition)
-                  DO UPDATE SET next_offset = excluded.next_offset, topic_id = excluded.topic_id,
-                      live_from_offset = excluded.live_from_offset, live_next_offset = excluded.live_next_offset";
+    let upsert = "
+        INSERT INTO sync.checkpoints (topic, partition, next_offset, topic_id, live_from_offset, live_next_offset,
+                                      window_from_offset, window_to_offset)
+        SELECT * FROM unnest($1::text[], $2::integer[], $3::bigint[], $4::uuid[], $5::bigint[], $6::bigint[],
+                             $7::bigint[], $8::bigint[])
+        ON CONFLICT (topic, partition) DO UPDATE SET next_offset = excluded.next_offset, topic_id = excluded.topic_id,
+            live_from_offset = excluded.live_from_offset, live_next_offset = excluded.live_next_offset,
+            window_from_offset = excluded.window_from_offset, window_to_offset = excluded.window_to_offset";
     let (topics, partitions): (Vec<_>, Vec<_>) = checkpoints.keys().cloned().unzip();
     let (offsets, ids): (Vec<_>, Vec<_>) = checkpoints.values().map(|at| (at.next_offset, at.topic_id)).unzip();
     let (live_froms, live_nexts): (Vec<_>, Vec<_>) =
         checkpoints.values().map(|at| at.ahead.map(|ahead| (ahead.from, ahead.next)).unzip()).unzip();
-    session.execute(upsert, &[&topics, &partitions, &offsets, &ids, &live_froms, &live_nexts]).await.map(drop)
+    let (froms, tos): (Vec<_>, Vec<_>) =
+        checkpoints.values().map(|at| at.window.map(|window| (window.from, window.to)).unzip()).unzip();
+    session.execute(upsert, &[&topics, &partitions, &offsets, &ids, &live_froms, &live_nexts, &froms, &tos]).await?;
+    Ok(())
 }
 
 /// An operator's change to one partition's checkpoint. `None` is having none.

@@ -11,7 +11,8 @@ use talent_sync_model::time::Timestamp;
 use crate::intake::EPOCH_MAX_BYTES;
 
 const EPOCH_MAX_CHUNKS: i64 = 1_000;
-const EPOCH_MAX_OVERTAKERS: i64 = 1_000;
+/// Few, as live events wait for them.
+const EPOCH_MAX_OVERTAKERS: i64 = 100;
 const EPOCH_MAX_EXPIRIES: i64 = 10_000;
 
 pub struct Queued {

@@ -24,8 +24,10 @@ use talent_sync_model::chunk::Chunk;
 use talent_sync_model::kind::{Domain, Kind};
 use talent_sync_model::log::{Entry, Origin};
 use tokio::sync::watch;
+use uuid::Uuid;
 
 use crate::gap::Gap;
+use crate::history::{History, PIECE_RECORDS};
 use crate::intake::Intake;
 use crate::survey::{Survey, Topic};
 
@@ -50,17 +52,12 @@ impl Share {
 /// What a reader reads.
 enum Course {
     Live(Share),
-    /// The partitions that are not finished, each with the offset where its live lane began.
-    History(BTreeMap<i32, i64>),
+    History(History),
 }
 
 impl Course {
     fn lane(&self) -> Lane {
         if let Self::Live(_) = self { Lane::Live } else { Lane::History }
-    }
-
-    fn end_of(&self, partition: i32) -> i64 {
-        if let Self::History(ends) = self { ends[&partition] } else { i64::MAX }
     }
 }
 
@@ -74,7 +71,7 @@ pub struct Reader {
     /// The partitions being read, each with where it ended when that began.
     assigned: BTreeMap<i32, Checkpoint>,
     halted: BTreeMap<i32, Gap>,
-    /// As far as the intake has been given.
+    /// As far as they have been read.
     checkpoints: BTreeMap<i32, Checkpoint>,
     doubt: Option<Doubt>,
     intake: Arc<Intake>,
@@ -133,11 +130,8 @@ impl Reader {
         let mut starting = Some(starting);
         while !intake.is_closed() {
             let (checkpoints, starting) = (intake.claim_history(kind, starting.is_none()), starting.take());
-            let ends: BTreeMap<_, _> =
-                checkpoints.iter().filter_map(|(partition, at)| Some((*partition, at.ahead?.from))).collect();
-            if !ends.is_empty() {
-                let reader =
-                    Self::of_course(kafka, kind, Course::History(ends), checkpoints, intake.clone(), halts.clone())?;
+            if let Some(course) = History::of(&checkpoints, intake.epoch_max_records()).map(Course::History) {
+                let reader = Self::of_course(kafka, kind, course, checkpoints, intake.clone(), halts.clone())?;
                 reader.run(surveys.clone(), starting)?;
             }
         }
@@ -150,18 +144,21 @@ impl Reader {
     pub fn run(mut self, mut surveys: watch::Receiver<Arc<Survey>>, starting: impl Sized) -> Result<()> {
         let mut starting = Some(starting);
         while !self.intake.is_closed() && !self.has_finished() {
-            if starting.is_some() || self.doubt.is_some() || surveys.has_changed().unwrap_or(false) {
+            let has_news = self.doubt.is_some() || self.has_turn_to_begin() || surveys.has_changed().unwrap_or(false);
+            if starting.is_some() || has_news {
                 let survey = surveys.borrow_and_update().clone();
                 self.follow(&survey.topics[&self.kind])?;
                 // Even if Kafka is away: PIN's changes must not wait for it.
                 starting = None;
             }
-            let (chunk, moved) = self.read()?;
+            let (mut chunk, mut moved) = self.read()?;
+            self.checkpoints.extend(&moved);
+            if let Course::History(history) = &mut self.course {
+                self.checkpoints.retain(|partition, _| !history.is_read(*partition));
+                history.review(!moved.is_empty());
+                (chunk, moved) = history.give();
+            }
             if !moved.is_empty() {
-                self.checkpoints.extend(&moved);
-                if let Course::History(ends) = &self.course {
-                    self.checkpoints.retain(|partition, _| ends.contains_key(partition));
-                }
                 self.intake.put(self.kind, self.course.lane(), chunk, moved);
             }
         }
@@ -169,10 +166,23 @@ impl Reader {
     }
 
     /// Only a history has an end. A topic that seems deleted may yet come back.
-    fn has_finished(&self) -> bool {
+    fn has_finished(&mut self) -> bool {
+        let Course::History(history) = &mut self.course else { return false };
         let is_stopped =
-            |partition| self.halted.get(partition).is_some_and(|gap| !matches!(gap, Gap::TopicDeleted { .. }));
-        matches!(&self.course, Course::History(ends) if ends.keys().all(is_stopped))
+            |partition| self.halted.get(&partition).is_some_and(|gap| !matches!(gap, Gap::TopicDeleted { .. }));
+        if !history.unread().all(is_stopped) {
+            return false;
+        }
+        history.close_windows();
+        !history.has_records_to_give()
+    }
+
+    fn has_turn_to_begin(&self) -> bool {
+        matches!(&self.course, Course::History(history) if history.in_turn().any(|partition| self.is_idle(partition)))
+    }
+
+    fn is_idle(&self, partition: i32) -> bool {
+        !self.assigned.contains_key(&partition) && !self.halted.contains_key(&partition)
     }
 
     /// Acts on a survey. What needs an answer that the broker does not give now waits for the next.
@@ -231,22 +241,24 @@ impl Reader {
     fn assign_new(&mut self, topic: &Topic) -> Result<()> {
         let (mut assignment, mut histories) = (TopicPartitionList::new(), BTreeMap::new());
         for (&partition, extent) in &topic.partitions {
-            let is_own = match &self.course {
-                Course::Live(share) => share.has(self.kind, partition),
-                Course::History(ends) => ends.contains_key(&partition),
+            let (is_own, history_start) = match &self.course {
+                Course::Live(share) => (share.has(self.kind, partition), None),
+                Course::History(history) => {
+                    history.start_of(partition, extent.first).map_or((false, None), |start| (true, Some(start)))
+                }
             };
-            if !is_own || self.assigned.contains_key(&partition) || self.halted.contains_key(&partition) {
+            if !is_own || !self.is_idle(partition) {
                 continue;
             }
             // The handbook's conflicts depend on the order of different ids, so nothing overtakes there.
             let is_long = extent.end - extent.first >= HISTORY_MIN_RECORDS;
             if is_long && self.kind.domain() == Domain::Chessboard && !self.checkpoints.contains_key(&partition) {
                 let ahead = Some(Ahead { from: extent.end, next: extent.end });
-                histories.insert(partition, Checkpoint { next_offset: extent.first, ahead, topic_id: topic.id });
+                histories.insert(partition, Checkpoint { ahead, ..Checkpoint::at(extent.first, topic.id) });
                 self.checkpoints.insert(partition, Checkpoint::at(extent.end, topic.id));
             }
             let checkpoint = self.checkpoints.get(&partition);
-            let start = checkpoint.map_or(Offset::Beginning, |at| Offset::Offset(at.next_offset));
+            let start = history_start.or(checkpoint.map(|at| at.next_offset)).map_or(Offset::Beginning, Offset::Offset);
             assignment.add_partition_offset(&self.topic, partition, start)?;
             self.assigned
                 .insert(partition, Checkpoint::at(extent.end, topic.id.or(checkpoint.and_then(|at| at.topic_id))));
@@ -274,11 +286,19 @@ impl Reader {
         Ok(())
     }
 
-    /// Takes what has been fetched, up to one chunk, with the partitions' new checkpoints.
+    /// Takes what has been fetched, up to one chunk, with the partitions' new checkpoints. History goes
+    /// into its windows, and not into the chunk.
     fn read(&mut self) -> Result<(Chunk, BTreeMap<i32, Checkpoint>)> {
-        let (mut chunk, mut moved) = (Chunk::default(), BTreeMap::new());
-        let (mut timeout, mut doubt) = (IDLE_POLL, None);
-        while doubt.is_none() && !chunk.is_full() && chunk.records() < self.intake.epoch_max_records() {
+        let (mut chunk, mut moved, mut doubt) = (Chunk::default(), BTreeMap::new(), None);
+        let (mut timeout, polls) = match &self.course {
+            Course::Live(_) => (IDLE_POLL, usize::MAX),
+            Course::History(history) if history.has_records_to_give() => (Duration::ZERO, PIECE_RECORDS),
+            Course::History(_) => (IDLE_POLL, PIECE_RECORDS),
+        };
+        for _ in 0..polls.min(self.intake.epoch_max_records()) {
+            if doubt.is_some() || chunk.is_full() {
+                break;
+            }
             let Some(polled) = self.consumer.poll(std::mem::take(&mut timeout)) else { break };
             let (partition, message) = match polled {
                 Ok(message) => (message.partition(), Some(message)),
@@ -291,25 +311,27 @@ impl Reader {
             let Some(&assigned) = self.assigned.get(&partition) else { continue };
             if assigned.is_of_another_topic(self.consumer.context().fetched_id()) {
                 doubt = Some(Doubt::OtherTopic);
-            } else if let Some(message) = message {
-                if message.offset() < self.course.end_of(partition) {
-                    chunk.push(&entry(self.kind, &message));
-                }
-                moved.insert(partition, Checkpoint { next_offset: message.offset() + 1, ..assigned });
-            } else {
+                continue;
+            }
+            let reached = match &message {
+                Some(message) => message.offset() + 1,
                 // Transaction markers and aborted records take up offsets, so a partition can end
                 // well after its last record.
-                let last = moved.get(&partition).or(self.checkpoints.get(&partition)).copied();
-                let end = self.position(partition)?.max(assigned.next_offset);
-                let at_end = Checkpoint { next_offset: last.map_or(end, |at| at.next_offset.max(end)), ..assigned };
-                if last != Some(at_end) {
-                    moved.insert(partition, at_end);
-                }
+                None => self.position(partition)?.max(assigned.next_offset),
+            };
+            let last = moved.get(&partition).or(self.checkpoints.get(&partition)).copied();
+            let at = Checkpoint { next_offset: last.map_or(reached, |at| at.next_offset.max(reached)), ..assigned };
+            if message.is_some() || last != Some(at) {
+                moved.insert(partition, at);
             }
-            if let Course::History(ends) = &mut self.course
-                && moved.get(&partition).is_some_and(|at| at.next_offset >= ends[&partition])
-            {
-                ends.remove(&partition);
+            let Course::History(history) = &mut self.course else {
+                message.inspect(|message| chunk.push(&entry(self.kind, message)));
+                continue;
+            };
+            let key = message.as_ref().and_then(|message| Uuid::try_parse_ascii(message.key()?).ok());
+            let record = message.as_ref().map(|message| (key.map(Into::into), entry(self.kind, message)));
+            history.take(partition, Checkpoint { next_offset: reached, ..at }, record);
+            if history.is_read(partition) {
                 self.assigned.remove(&partition);
                 let mut finished = TopicPartitionList::new();
                 finished.add_partition(&self.topic, partition);

@@ -22,6 +22,8 @@ use super::pace::Pace;
 
 /// Deadlines are looked at this often. So is the inbox, should a notification ever go missing.
 const TICK: Duration = Duration::from_millis(500);
+/// After a first load, overtaken entities forget their history in small batches, this far apart.
+const FORGET_EVERY: Duration = Duration::from_millis(25);
 
 /// What an epoch takes from Postgres, in log order, and what it asks of each process's partitions.
 pub struct Batch {
@@ -48,6 +50,7 @@ pub struct Feed {
     wanted: Wanted,
     is_inbox_due: bool,
     next_tick: Instant,
+    next_forgetting: Instant,
     finish: CancellationToken,
     is_finished: bool,
 }
@@ -72,6 +75,7 @@ impl Feed {
             wanted: Wanted { is_paused, bulk_records: 0, has_room_for_bulk: true },
             is_inbox_due: true,
             next_tick: Instant::now(),
+            next_forgetting: Instant::now(),
             finish,
             is_finished: false,
         }
@@ -92,7 +96,7 @@ impl Feed {
             tokio::select! {
                 filled = engine.filled(self.wanted) => filled?,
                 () = self.inbox.notified() => self.is_inbox_due = true,
-                () = tokio::time::sleep_until(self.next_tick.into()) => {}
+                () = tokio::time::sleep_until(self.next_tick.min(self.next_forgetting).into()) => {}
                 Ok(()) = self.is_relay_behind.changed(), if !self.wanted.has_room_for_bulk => {}
                 () = self.finish.cancelled() => {}
             }
@@ -137,7 +141,11 @@ impl Feed {
         if is_tick {
             self.next_tick = Instant::now() + TICK;
             batch.push(self.expiries().await?);
-            batch.push(self.overtakers().await?);
+        }
+        if is_tick || Instant::now() >= self.next_forgetting {
+            let overtakers = self.overtakers().await?;
+            self.next_forgetting = if overtakers.is_empty() { self.next_tick } else { Instant::now() + FORGET_EVERY };
+            batch.push(overtakers);
         }
         Ok((batch, has_pin_changes))
     }

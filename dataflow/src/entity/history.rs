@@ -4,6 +4,7 @@
 //! belongs where the row is then, or else where the row first appears.
 
 use differential_dataflow::consolidation::consolidate;
+use talent_sync_model::change::newest_accepted;
 use talent_sync_model::history::{Fact, Place};
 use talent_sync_model::labels::Source;
 use talent_sync_model::overtaking::Overtaking;
@@ -21,11 +22,12 @@ pub(super) fn retractions(overtaking: Option<&Overtaking>, has_row: bool) -> Vec
 
 impl Fold {
     pub(super) fn record(&mut self, old: Option<Trade>, new: Trade, actor: Source, occurred_at: Timestamp) {
-        let Some(newest) = self.waiting.last().map(|waiting| &waiting.snapshot).or(self.shown.as_ref()) else { return };
-        let building = newest.body.parents().owner.and_then(|building| self.placement_of(building));
-        let lineage = building.and_then(|building| building.before(self.now()));
-        let place = || lineage.map_or(Place::Unknown(self.position), Place::from);
-        let facts = Fact::between(old, new, actor, occurred_at, newest, place);
+        let Some(newest) = newest_accepted(&self.waiting, self.shown.as_ref()) else { return };
+        let place = || {
+            let building = newest.body.parents().owner.and_then(|building| self.placement_of(building));
+            building.and_then(|building| building.before(self.now())).map_or(Place::Unknown(self.position), Place::from)
+        };
+        let facts = Fact::between(old, new, actor, occurred_at, newest, place).into_iter().flatten();
         self.overtaking.as_mut().map_or(&mut self.facts, |overtaking| &mut overtaking.facts).extend(facts);
     }
 

@@ -1,0 +1,146 @@
+//! One topic's history, on its way from the reader to the intake.
+//!
+//! Partitions take turns, so that all the memory for [`Window`]s serves one of them, and live events
+//! stop overtaking in those that are done. The next window fills while the last is given out.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use talent_sync_model::checkpoint::Checkpoint;
+use talent_sync_model::chunk::Chunk;
+use talent_sync_model::id::Id;
+use talent_sync_model::log::Entry;
+
+use crate::window::Window;
+
+/// How many records are read, and then given, at a time.
+pub const PIECE_RECORDS: usize = 250;
+/// Windows hold at most this part of the history, or else [`RECORDS_OF_ANY_HISTORY`].
+const PARTS_OF_A_HISTORY: i64 = 3;
+const RECORDS_OF_ANY_HISTORY: i64 = 50_000;
+/// The next partition's turn begins this many records early, as its first fetch takes a while.
+const RECORDS_OF_OVERLAP: i64 = 20_000;
+/// A partition that gives nothing for this long holds up neither the others nor its own window.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+struct Partition {
+    /// Where its live lane began.
+    end: i64,
+    window: Window,
+    is_stalled: bool,
+}
+
+pub struct History {
+    /// Those that are not read to their end.
+    partitions: BTreeMap<i32, Partition>,
+    closed: VecDeque<(i32, Chunk, Checkpoint)>,
+    windows_max_records: usize,
+    epoch_max_records: usize,
+    heard_at: Instant,
+}
+
+impl History {
+    /// `None` if no checkpoint has any.
+    pub fn of(checkpoints: &BTreeMap<i32, Checkpoint>, epoch_max_records: usize) -> Option<Self> {
+        let partition = |at: &Checkpoint| {
+            let window = Window::open(Checkpoint { ahead: None, ..*at }, epoch_max_records);
+            Some(Partition { end: at.ahead?.from, window, is_stalled: false })
+        };
+        let partitions: BTreeMap<_, _> =
+            checkpoints.iter().filter_map(|(id, at)| Some((*id, partition(at)?))).collect();
+        let records: i64 = checkpoints.values().map(|at| at.unread_history()).sum();
+        (!partitions.is_empty()).then(|| Self {
+            partitions,
+            closed: VecDeque::new(),
+            windows_max_records: (records / PARTS_OF_A_HISTORY).max(RECORDS_OF_ANY_HISTORY) as usize,
+            epoch_max_records,
+            heard_at: Instant::now(),
+        })
+    }
+
+    pub fn unread(&self) -> impl Iterator<Item = i32> {
+        self.partitions.keys().copied()
+    }
+
+    pub fn is_read(&self, partition: i32) -> bool {
+        !self.partitions.contains_key(&partition)
+    }
+
+    pub fn in_turn(&self) -> impl Iterator<Item = i32> {
+        self.partitions.iter().scan(0, |records_before, (id, Partition { end, window, is_stalled })| {
+            let is_in_turn = *records_before < RECORDS_OF_OVERLAP;
+            *records_before += if *is_stalled { 0 } else { end - window.read().next_offset };
+            is_in_turn.then_some(*id)
+        })
+    }
+
+    /// The offset to read `partition` from, if it is its turn.
+    pub fn start_of(&self, partition: i32, first_in_kafka: i64) -> Option<i64> {
+        self.in_turn().find(|id| *id == partition).map(|id| self.partitions[&id].window.next_to_read(first_in_kafka))
+    }
+
+    /// Takes the record just before `at`, or with none, only moves on to `at`.
+    pub fn take(&mut self, id: i32, at: Checkpoint, record: Option<(Option<Id>, Entry)>) {
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let offset = at.next_offset - 1;
+        if partition.window.ends_before(offset) {
+            let next = Window::open(Checkpoint { window: None, ..partition.window.read() }, self.epoch_max_records);
+            close(id, std::mem::replace(&mut partition.window, next), &mut self.closed);
+        }
+        if let Some((key, record)) = record.filter(|_| offset < partition.end) {
+            partition.window.push(offset, key, &record);
+        }
+        partition.window.read_up_to(at);
+        partition.is_stalled = false;
+        if at.next_offset >= partition.end
+            && let Some(Partition { window, .. }) = self.partitions.remove(&id)
+        {
+            close(id, window, &mut self.closed);
+        }
+    }
+
+    /// Ends a round of reading, which may have `heard` nothing.
+    pub fn review(&mut self, has_heard: bool) {
+        let is_stalled = !has_heard && self.heard_at.elapsed() >= PATIENCE;
+        if has_heard || is_stalled {
+            self.heard_at = Instant::now();
+        }
+        for id in Vec::from_iter(self.in_turn().filter(|_| is_stalled)) {
+            self.partitions.entry(id).and_modify(|partition| partition.is_stalled = true);
+        }
+        let records: usize = self.partitions.values().map(|partition| partition.window.records()).sum();
+        if is_stalled || records >= self.windows_max_records {
+            self.close_windows();
+        }
+    }
+
+    pub fn close_windows(&mut self) {
+        for (id, Partition { window, .. }) in &mut self.partitions {
+            if window.can_close_early() && window.records() > 0 {
+                let next = Window::open(window.read(), self.epoch_max_records);
+                close(*id, std::mem::replace(window, next), &mut self.closed);
+            }
+        }
+    }
+
+    pub fn has_records_to_give(&self) -> bool {
+        !self.closed.is_empty()
+    }
+
+    /// About a piece of the closed windows, and where their partitions stand after it.
+    pub fn give(&mut self) -> (Chunk, BTreeMap<i32, Checkpoint>) {
+        let (mut piece, mut moved) = (Chunk::default(), BTreeMap::new());
+        while piece.records() < PIECE_RECORDS.min(self.epoch_max_records)
+            && !piece.is_full()
+            && let Some((id, chunk, at)) = self.closed.pop_front()
+        {
+            piece.append(&chunk);
+            moved.insert(id, at);
+        }
+        (piece, moved)
+    }
+}
+
+fn close(id: i32, window: Window, closed: &mut VecDeque<(i32, Chunk, Checkpoint)>) {
+    closed.extend(window.close().map(|(chunk, at)| (id, chunk, at)));
+}
