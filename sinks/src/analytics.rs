@@ -82,7 +82,11 @@ impl Analytics {
         }
         tables.into_iter().map(move |(name, [changed, gone])| {
             let [rows, keys] = &self.aggregates[name];
-            async move { rows.upsert(session, &changed).await.and(keys.delete(session, &gone).await) }.boxed_local()
+            let write = async move {
+                rows.upsert(session, &changed).await?;
+                keys.delete(session, &gone).await
+            };
+            write.boxed_local()
         })
     }
 

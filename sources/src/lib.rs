@@ -18,4 +18,3 @@ pub mod reader;
 pub mod stored;
 pub mod survey;
 pub mod talent;
-mod window;

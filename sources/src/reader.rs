@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -155,7 +155,7 @@ impl Reader {
             self.checkpoints.extend(&moved);
             if let Course::History(history) = &mut self.course {
                 self.checkpoints.retain(|partition, _| !history.is_read(*partition));
-                history.review(!moved.is_empty());
+                history.review(!moved.is_empty(), Instant::now());
                 (chunk, moved) = history.give();
             }
             if !moved.is_empty() {

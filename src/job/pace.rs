@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 /// A live event's three epochs, and one to spare for their jitter.
 const EPOCHS_A_LAG: u32 = 4;
 /// Where a commit is slow whatever its size, smaller ones would only slow the load.
-const MIN_RECORDS: usize = 2_000;
+const MIN_RECORDS: usize = 1_000;
+const FIRST_RECORDS: usize = 4_000;
 
 pub struct Pace {
     /// `None` where nothing live could be kept waiting.
@@ -22,7 +23,7 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(live_lag: Option<Duration>, max_records: usize) -> Self {
-        let records = if live_lag.is_some() { MIN_RECORDS.min(max_records) } else { max_records };
+        let records = if live_lag.is_some() { FIRST_RECORDS.min(max_records) } else { max_records };
         Self { epoch_time: live_lag.map(|lag| lag / EPOCHS_A_LAG), max_records, records, last: None }
     }
 

@@ -1,5 +1,7 @@
 //! A first load from Kafka, with live events that overtake it.
 
+use std::collections::BTreeSet;
+
 use crate::harness::*;
 
 const HISTORY_LEFT: &str = "SELECT coalesce(sum(live_from_offset - next_offset), 0) FROM sync.checkpoints";
@@ -60,6 +62,28 @@ fn live_events_and_pins_writes_overtake_the_history_which_still_counts_after_a_k
     world.ok(&["revoke", absurd.value["eventId"].as_str().unwrap()]);
     assert_eq!(world.object(1, "replica_version, status"), "4 Sold");
     world.assert_aggregates_match_rows();
+    world.ok(&["verify"]);
+}
+
+#[test]
+fn a_flats_history_is_one_insert_with_every_price_event_and_is_logged_once_across_a_kill() {
+    const FLATS: u32 = 2_000;
+    let world = World::new();
+    let round = |version| (1..=FLATS).map(move |number| object(number, version).with("price", 100 * version));
+    world.kafka().send(&parents_and((1..=3).flat_map(round)));
+    let job = world.start(&["--epoch-max-events", "4"]);
+    let within_windows = "SELECT count(*) > 0 FROM sync.checkpoints WHERE window_from_offset < next_offset";
+    world.wait_for(within_windows, "t");
+    drop(job);
+    assert_eq!(world.sql(within_windows), "t");
+
+    world.catch_up();
+    assert_eq!(world.sql(within_windows), "f");
+    assert_eq!(world.ok(&["log"]).stdout.lines().count(), parents_and([]).len() + 3 * FLATS as usize);
+    let distinct = |topic, names: &[&str]| BTreeSet::from_iter(fields(&world.kafka().read(topic), names));
+    assert_eq!(distinct(UPSERTED, &["replicaVersion"]), ["3".to_owned()].into());
+    assert_eq!(distinct(PRICES, &["id", "oldPrice", "newPrice"]).len() as u32, 2 * FLATS);
+    assert_eq!(world.sql("SELECT count(*) FROM analytics.price_history"), (3 * FLATS).to_string());
     world.ok(&["verify"]);
 }
 

@@ -3,6 +3,10 @@
 //! Partitions take turns, so that all the memory for [`Window`]s serves one of them, and live events
 //! stop overtaking in those that are done. The next window fills while the last is given out.
 
+#[cfg(test)]
+mod tests;
+mod window;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -11,7 +15,7 @@ use talent_sync_model::chunk::Chunk;
 use talent_sync_model::id::Id;
 use talent_sync_model::log::Entry;
 
-use crate::window::Window;
+use self::window::Window;
 
 /// How many records are read, and then given, at a time.
 pub const PIECE_RECORDS: usize = 250;
@@ -99,11 +103,11 @@ impl History {
         }
     }
 
-    /// Ends a round of reading, which may have `heard` nothing.
-    pub fn review(&mut self, has_heard: bool) {
-        let is_stalled = !has_heard && self.heard_at.elapsed() >= PATIENCE;
+    /// Ends a round of reading, in which Kafka may have given nothing.
+    pub fn review(&mut self, has_heard: bool, now: Instant) {
+        let is_stalled = !has_heard && now - self.heard_at >= PATIENCE;
         if has_heard || is_stalled {
-            self.heard_at = Instant::now();
+            self.heard_at = now;
         }
         for id in Vec::from_iter(self.in_turn().filter(|_| is_stalled)) {
             self.partitions.entry(id).and_modify(|partition| partition.is_stalled = true);
