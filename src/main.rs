@@ -30,6 +30,8 @@ struct Cli {
 
 #[tokio::main(worker_threads = 2)]
 async fn main() {
+    // By default freed memory stays for seconds, in which a first load frees a tenth of its peak.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 100);
     let Cli { command, settings } = Cli::parse();
     terminal::start_logging(settings.log_format, settings.log.as_deref().unwrap_or(command.default_log_level()));
     job::crew::hush_network_panics();

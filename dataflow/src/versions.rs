@@ -72,8 +72,8 @@ pub fn accept(inputs: Stream<'_, Input>) -> Accepted<'_> {
 
 #[derive(Default)]
 struct Guard {
-    /// No version means that the only one was revoked.
-    newest: ById<(Option<Version>, Parents)>,
+    /// Shared with the entity, which shows it or keeps it waiting. `None` if the only one was revoked.
+    newest: ById<Option<Arc<Snapshot>>>,
     /// The highest version in the history so far, of each entity that live events have overtaken.
     overtaken: foldhash::HashMap<Id, Option<Version>>,
     /// `(entity, event)`
@@ -153,14 +153,13 @@ impl Guard {
     ) -> bool {
         let newest = self.newest.get_or_insert_with(entity.id, || {
             verdicts.received.extend(entity.kind.has_children().then_some((entity, 1)));
-            Default::default()
+            None
         });
-        if !gives_way(newest.0) {
+        if !gives_way(newest.as_ref().map(|newest| newest.version)) {
             return false;
         }
-        let parents = snapshot.map(|snapshot| snapshot.body.parents()).unwrap_or_default();
-        let (_, earlier) = std::mem::replace(newest, (snapshot.map(|snapshot| snapshot.version), parents));
-        snapshot.into_iter().for_each(|snapshot| verdicts.link(snapshot, earlier));
+        let linked = std::mem::replace(newest, snapshot.cloned()).map(|earlier| earlier.body.parents());
+        snapshot.into_iter().for_each(|snapshot| verdicts.link(snapshot, linked.unwrap_or_default()));
         true
     }
 }

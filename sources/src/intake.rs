@@ -193,6 +193,14 @@ impl Intake {
             .collect()
     }
 
+    /// Blocks while the history of `kind`'s ancestors goes first.
+    pub fn wait_for_turn(&self, kind: Kind) {
+        let mut state = self.lock();
+        while !state.is_closed && !state.kinds_in_turn().contains(&kind) {
+            state = self.changed.wait_timeout(state, PATIENCE_WITH_PARENTS / 10).expect(NO_PANIC).0;
+        }
+    }
+
     /// Blocks while that lane's queue is full.
     pub fn put(&self, kind: Kind, lane: Lane, chunk: Chunk, moved: BTreeMap<i32, Checkpoint>) {
         let is_full = |state: &mut State| {

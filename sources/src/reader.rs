@@ -157,6 +157,10 @@ impl Reader {
                 self.checkpoints.retain(|partition, _| !history.is_read(*partition));
                 history.review(!moved.is_empty(), Instant::now());
                 (chunk, moved) = history.give();
+                // Live objects wait for their parents, so filling a long window must not slow those.
+                if !self.kind.has_children() {
+                    self.intake.wait_for_turn(self.kind);
+                }
             }
             if !moved.is_empty() {
                 self.intake.put(self.kind, self.course.lane(), chunk, moved);

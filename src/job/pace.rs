@@ -6,8 +6,8 @@
 
 use std::time::{Duration, Instant};
 
-/// A live event's three epochs, and one to spare for their jitter.
-const EPOCHS_A_LAG: u32 = 4;
+/// A live event's three epochs, and two to spare for their jitter.
+const EPOCHS_A_LAG: u32 = 5;
 /// Where a commit is slow whatever its size, smaller ones would only slow the load.
 const MIN_RECORDS: usize = 1_000;
 const FIRST_RECORDS: usize = 4_000;
@@ -60,7 +60,7 @@ mod tests {
 
     #[test]
     fn the_budget_follows_the_speed_of_commits_within_its_bounds() {
-        let mut pace = Pace::new(Some(Duration::from_millis(400)), 100_000);
+        let mut pace = Pace::new(Some(Duration::from_millis(500)), 100_000);
         assert!(settled(&mut pace, Duration::from_millis(10)).abs_diff(9_000) < 100);
         assert_eq!(settled(&mut pace, Duration::from_secs(1)), MIN_RECORDS);
         assert_eq!(settled(&mut Pace::new(Some(Duration::from_secs(60)), 50_000), Duration::ZERO), 50_000);
