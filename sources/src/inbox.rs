@@ -28,7 +28,8 @@ pub struct Inbox {
 impl Inbox {
     pub async fn listen(session: Session) -> Result<Self> {
         // Each of these queries has an index, however misleading the statistics of a growing table are.
-        session.run("LISTEN talent_sync; SET enable_seqscan = off; SET jit = off").await?;
+        // A bitmap scan would visit the same deleted rows each time.
+        session.run("LISTEN talent_sync; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off").await?;
         Ok(Self { session })
     }
 

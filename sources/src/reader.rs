@@ -219,7 +219,12 @@ impl Reader {
     }
 
     fn gap(&self, topic: &Topic, partition: i32) -> Option<Gap> {
-        Gap::find(topic, partition, *self.checkpoints.get(&partition)?)
+        let mut gap = Gap::find(topic, partition, *self.checkpoints.get(&partition)?)?;
+        // What has been read of a resumed window cannot be committed without the rest.
+        if let (Gap::RecordsDeleted { next, .. }, Course::History(history)) = (&mut gap, &self.course) {
+            *next = history.resumed_at(partition).unwrap_or(*next);
+        }
+        Some(gap)
     }
 
     fn halt_at_gaps(&mut self, topic: &Topic) {
@@ -300,7 +305,9 @@ impl Reader {
             Course::History(_) => (IDLE_POLL, PIECE_RECORDS),
         };
         for _ in 0..polls.min(self.intake.epoch_max_records()) {
-            if doubt.is_some() || chunk.is_full() {
+            let is_full =
+                if let Course::History(history) = &self.course { !history.has_room() } else { chunk.is_full() };
+            if doubt.is_some() || is_full {
                 break;
             }
             let Some(polled) = self.consumer.poll(std::mem::take(&mut timeout)) else { break };

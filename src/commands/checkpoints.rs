@@ -179,7 +179,8 @@ impl Set {
         // A move within the history leaves the live lane where it is.
         let is_same_partition = gap.is_none_or(|gap| matches!(gap, Gap::RecordsDeleted { .. }));
         let ahead = from.and_then(|from| from.ahead).filter(|ahead| is_same_partition && next < ahead.from);
-        let to = Some(Checkpoint { ahead, ..Checkpoint::at(next, topic.id) });
+        let window = from.filter(|from| ahead.is_some() && from.next_offset == next).and_then(|from| from.window);
+        let to = Some(Checkpoint { next_offset: next, ahead, window, topic_id: topic.id });
         Ok(Step { change: Move { partition, from, to }, effects, skips_records: unread_from < next })
     }
 }

@@ -19,6 +19,8 @@ use self::window::Window;
 
 /// How many records are read, and then given, at a time.
 pub const PIECE_RECORDS: usize = 250;
+/// How far reading may run ahead of giving, while a closed window waits.
+const MAX_SURPLUS_BYTES: isize = 1 << 20;
 /// Windows hold at most this part of the history, or else [`RECORDS_OF_ANY_HISTORY`].
 const PARTS_OF_A_HISTORY: i64 = 3;
 const RECORDS_OF_ANY_HISTORY: i64 = 50_000;
@@ -38,6 +40,8 @@ pub struct History {
     /// Those that are not read to their end.
     partitions: BTreeMap<i32, Partition>,
     closed: VecDeque<(i32, Chunk, Checkpoint)>,
+    /// Read less given, since `closed` was last empty.
+    surplus_bytes: isize,
     windows_max_records: usize,
     epoch_max_records: usize,
     heard_at: Instant,
@@ -56,6 +60,7 @@ impl History {
         (!partitions.is_empty()).then(|| Self {
             partitions,
             closed: VecDeque::new(),
+            surplus_bytes: 0,
             windows_max_records: (records / PARTS_OF_A_HISTORY).max(RECORDS_OF_ANY_HISTORY) as usize,
             epoch_max_records,
             heard_at: Instant::now(),
@@ -83,6 +88,15 @@ impl History {
         self.in_turn().find(|id| *id == partition).map(|id| self.partitions[&id].window.next_to_read(first_in_kafka))
     }
 
+    pub fn resumed_at(&self, partition: i32) -> Option<i64> {
+        self.partitions.get(&partition)?.window.resumed_at()
+    }
+
+    /// Whether to read on. That keeps two windows within the memory of the larger.
+    pub fn has_room(&self) -> bool {
+        self.surplus_bytes < MAX_SURPLUS_BYTES
+    }
+
     /// Takes the record just before `at`, or with none, only moves on to `at`.
     pub fn take(&mut self, id: i32, at: Checkpoint, record: Option<(Option<Id>, Entry)>) {
         let Some(partition) = self.partitions.get_mut(&id) else { return };
@@ -92,7 +106,11 @@ impl History {
             close(id, std::mem::replace(&mut partition.window, next), &mut self.closed);
         }
         if let Some((key, record)) = record.filter(|_| offset < partition.end) {
+            let bytes_before = partition.window.bytes();
             partition.window.push(offset, key, &record);
+            if !self.closed.is_empty() {
+                self.surplus_bytes += (partition.window.bytes() - bytes_before) as isize;
+            }
         }
         partition.window.read_up_to(at);
         partition.is_stalled = false;
@@ -105,8 +123,9 @@ impl History {
 
     /// Ends a round of reading, in which Kafka may have given nothing.
     pub fn review(&mut self, has_heard: bool, now: Instant) {
-        let is_stalled = !has_heard && now - self.heard_at >= PATIENCE;
-        if has_heard || is_stalled {
+        let is_silent = !has_heard && self.has_room();
+        let is_stalled = is_silent && now - self.heard_at >= PATIENCE;
+        if !is_silent || is_stalled {
             self.heard_at = now;
         }
         for id in Vec::from_iter(self.in_turn().filter(|_| is_stalled)) {
@@ -120,7 +139,7 @@ impl History {
 
     pub fn close_windows(&mut self) {
         for (id, Partition { window, .. }) in &mut self.partitions {
-            if window.can_close_early() && window.records() > 0 {
+            if window.resumed_at().is_none() && window.records() > 0 {
                 let next = Window::open(window.read(), self.epoch_max_records);
                 close(*id, std::mem::replace(window, next), &mut self.closed);
             }
@@ -141,6 +160,7 @@ impl History {
             piece.append(&chunk);
             moved.insert(id, at);
         }
+        self.surplus_bytes = if self.closed.is_empty() { 0 } else { self.surplus_bytes - piece.size_bytes() as isize };
         (piece, moved)
     }
 }

@@ -101,3 +101,20 @@ fn many_versions_of_few_keys_fill_no_more_than_a_fixed_window() {
     });
     assert!(read_before_giving.is_some_and(|records| (60_000..70_000).contains(&records)), "{read_before_giving:?}");
 }
+
+#[test]
+fn large_records_are_read_no_faster_than_they_are_given() {
+    let mut history = History::of(&[(0, unread(i64::MAX))].into(), 100_000).unwrap();
+    let (raw, mut read, mut given) = (vec![0; 100_000], 0, 0);
+    while given < 2_000 {
+        for _ in 0..PIECE_RECORDS {
+            if history.has_room() {
+                read += 1;
+                let entry = Entry::BadLine { line: 0, cause: "", raw: serde_bytes::Bytes::new(&raw) };
+                history.take(0, Checkpoint::at(read, None), Some((Some(Id::from_number(read)), entry)));
+            }
+        }
+        given += history.give().0.records() as i64;
+        assert!(read - given < 50, "{read} read, {given} given");
+    }
+}

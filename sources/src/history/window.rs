@@ -77,8 +77,13 @@ impl Window {
         self.resumed.map_or(self.is_full, |resumed| offset >= resumed.to)
     }
 
-    pub fn can_close_early(&self) -> bool {
-        self.resumed.is_none()
+    /// The stored checkpoint, if that is within this window. It can then not close early.
+    pub fn resumed_at(&self) -> Option<i64> {
+        self.resumed.map(|resumed| resumed.next_offset)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     pub fn records(&self) -> usize {
