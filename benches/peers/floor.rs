@@ -155,6 +155,7 @@ fn facts_after(before: Option<Trade>, row: &Row) -> impl Iterator<Item = Fact> {
     row.trade()
         .into_iter()
         .flat_map(move |after| Fact::between(before, after, Source::TalentSync, at, &row.snapshot, place))
+        .flatten()
 }
 
 impl Transaction {

@@ -48,6 +48,7 @@ fn a_first_load_with_live_events_ends_as_in_offset_order_whatever_fails() {
     drop(rig);
     world.catch_up();
 
+    assert_eq!(world.ok(&["log"]).stdout.lines().count(), sent.len());
     in_order.import(&sent);
     for table in
         TABLES.map(|table| format!("chessboard.{table}")).into_iter().chain(["analytics.project_aggregates".into()])
