@@ -89,11 +89,16 @@ fn sigterm_in_mid_load_commits_publishes_and_exits_0() {
     let status = world.json(&["status"]);
     assert!(status["unreadRecords"].as_i64().unwrap() > 0, "the signal fell in mid-load");
     assert_eq!(status["outboxMessages"], 0);
-    assert_eq!(
-        world.sql("SELECT sum(next_offset) FROM sync.checkpoints"),
-        world.ok(&["log"]).stdout.lines().count().to_string()
-    );
+    let passed = || world.sql("SELECT sum(next_offset) FROM sync.checkpoints").parse::<usize>().unwrap();
+    let logged = || world.ok(&["log"]).stdout;
+    assert!(logged().lines().count() >= passed(), "a window's later records may be committed too");
     world.catch_up();
+    let (logged, sent) = (logged(), World::without_kafka().ok(&["generate", "--objects", "5000"]).stdout);
+    let value = |line: &str| serde_json::from_str::<serde_json::Value>(line).unwrap()["value"].to_string();
+    let [mut logged, mut sent] = [logged, sent].map(|events| Vec::from_iter(events.lines().map(value)));
+    logged.sort_unstable();
+    sent.sort_unstable();
+    assert!(logged == sent && sent.len() == passed(), "each record is logged once");
     assert_eq!(world.sql("SELECT count(*) FROM chessboard.property_objects"), "5000");
 }
 
