@@ -9,6 +9,8 @@ use super::figures::{Curve, Run};
 use super::report::rounded;
 
 const PANEL: (u32, u32) = (900, 280);
+/// Beside each panel, where it hides no curve.
+const LEGEND_WIDTH: u32 = 240;
 /// Okabe and Ito's, which colour-blind readers can tell apart.
 const COLOURS: [RGBColor; 6] = [
     RGBColor(0, 114, 178),
@@ -36,7 +38,7 @@ pub fn svg(runs: &[(&str, &Run)]) -> Result<String> {
     let seconds = greatest(&backlog, |point| point.0) * 1.02;
 
     let mut svg = String::new();
-    let image = SVGBackend::with_string(&mut svg, (PANEL.0, 3 * PANEL.1)).into_drawing_area();
+    let image = SVGBackend::with_string(&mut svg, (PANEL.0 + LEGEND_WIDTH, 3 * PANEL.1)).into_drawing_area();
     image.fill(&WHITE)?;
     let panels = image.split_evenly((3, 1));
     for (panel, (title, curves)) in panels.iter().zip(&lags) {
@@ -59,19 +61,19 @@ where
     Y: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
 {
     let font = ("sans-serif", 15);
-    let mut chart = ChartBuilder::on(panel);
+    let (plot, legend) = panel.split_horizontally(PANEL.0);
+    let mut chart = ChartBuilder::on(&plot);
     chart.caption(title, ("sans-serif", 18)).margin(10).x_label_area_size(40).y_label_area_size(80);
     let mut chart = chart.build_cartesian_2d(0_f64..seconds, y)?;
     let mut mesh = chart.configure_mesh();
     mesh.max_light_lines(0).bold_line_style(BLACK.mix(0.1)).label_style(font).x_desc("Seconds into the backfill");
     mesh.y_labels(7).y_label_formatter(&|value| rounded(*value)).draw()?;
-    for ((label, curve), colour) in
-        curves.iter().zip(COLOURS.iter().cycle()).filter(|((_, curve), _)| !curve.is_empty())
-    {
+    let drawn = curves.iter().zip(COLOURS.iter().cycle()).filter(|((_, curve), _)| !curve.is_empty());
+    for (y, ((label, curve), colour)) in (45..).step_by(19).zip(drawn) {
         let (style, points) = (colour.stroke_width(2), curve.iter().copied().filter(|(at, _)| *at <= seconds));
-        let line = chart.draw_series(LineSeries::new(points, style))?;
-        line.label(label).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
+        chart.draw_series(LineSeries::new(points, style))?;
+        legend.draw(&PathElement::new([(5, y), (25, y)], style))?;
+        legend.draw(&Text::new(label.as_str(), (35, y - 6), font))?;
     }
-    let mut legend = chart.configure_series_labels();
-    Ok(legend.position(SeriesLabelPosition::LowerLeft).label_font(font).background_style(WHITE.mix(0.8)).draw()?)
+    Ok(())
 }
