@@ -102,8 +102,7 @@ impl History {
         let Some(partition) = self.partitions.get_mut(&id) else { return };
         let offset = at.next_offset - 1;
         if partition.window.ends_before(offset) {
-            let next = Window::open(Checkpoint { window: None, ..partition.window.read() }, self.epoch_max_records);
-            close(id, std::mem::replace(&mut partition.window, next), &mut self.closed);
+            close(id, &mut partition.window, &mut self.closed);
         }
         if let Some((key, record)) = record.filter(|_| offset < partition.end) {
             let bytes_before = partition.window.bytes();
@@ -114,10 +113,9 @@ impl History {
         }
         partition.window.read_up_to(at);
         partition.is_stalled = false;
-        if at.next_offset >= partition.end
-            && let Some(Partition { window, .. }) = self.partitions.remove(&id)
-        {
-            close(id, window, &mut self.closed);
+        if at.next_offset >= partition.end {
+            close(id, &mut partition.window, &mut self.closed);
+            self.partitions.remove(&id);
         }
     }
 
@@ -128,8 +126,9 @@ impl History {
         if !is_silent || is_stalled {
             self.heard_at = now;
         }
-        for id in Vec::from_iter(self.in_turn().filter(|_| is_stalled)) {
-            self.partitions.entry(id).and_modify(|partition| partition.is_stalled = true);
+        if is_stalled {
+            let in_turn = self.in_turn().count();
+            self.partitions.values_mut().take(in_turn).for_each(|partition| partition.is_stalled = true);
         }
         let records: usize = self.partitions.values().map(|partition| partition.window.records()).sum();
         if is_stalled || records >= self.windows_max_records {
@@ -140,8 +139,7 @@ impl History {
     pub fn close_windows(&mut self) {
         for (id, Partition { window, .. }) in &mut self.partitions {
             if window.resumed_at().is_none() && window.records() > 0 {
-                let next = Window::open(window.read(), self.epoch_max_records);
-                close(*id, std::mem::replace(window, next), &mut self.closed);
+                close(*id, window, &mut self.closed);
             }
         }
     }
@@ -165,6 +163,6 @@ impl History {
     }
 }
 
-fn close(id: i32, window: Window, closed: &mut VecDeque<(i32, Chunk, Checkpoint)>) {
+fn close(id: i32, window: &mut Window, closed: &mut VecDeque<(i32, Chunk, Checkpoint)>) {
     closed.extend(window.close().map(|(chunk, at)| (id, chunk, at)));
 }

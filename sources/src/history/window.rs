@@ -127,14 +127,16 @@ impl Window {
             || self.bytes >= BYTES_FOR_ANY_KEYS.max(BYTES_A_KEY * self.bucket_of.len());
     }
 
-    /// Each bucket, and the checkpoint that follows it.
-    pub fn close(self) -> impl Iterator<Item = (Chunk, Checkpoint)> {
-        let Self { from, resumed, read, buckets, .. } = self;
+    /// Gives each bucket and the checkpoint that follows it, and becomes the next window.
+    pub fn close(&mut self) -> impl Iterator<Item = (Chunk, Checkpoint)> + use<> {
+        let end = Checkpoint::at(self.read.next_offset, self.read.topic_id);
+        let next = Self::open(end, self.bucket_max_records);
+        let Self { from, resumed, read, buckets, .. } = std::mem::replace(self, next);
         let to = resumed.map_or(read.next_offset, |resumed| resumed.to);
         let within =
             |next: &Bucket| Checkpoint { next_offset: next.first_offset, window: Some(Span { from, to }), ..read };
         let mut checkpoints: Vec<_> = buckets.iter().skip(1).map(within).collect();
-        checkpoints.push(Checkpoint::at(read.next_offset, read.topic_id));
+        checkpoints.push(end);
         buckets.into_iter().map(|bucket| bucket.chunk).chain([Chunk::default()]).zip(checkpoints)
     }
 }
